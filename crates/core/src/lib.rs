@@ -1,1 +1,30 @@
+//! Segue's data model and the traits that connectors implement. Nothing here does I/O.
 
+mod change;
+mod connector;
+mod error;
+mod fence;
+mod finding;
+mod name;
+mod part;
+mod plan;
+mod position;
+mod row;
+mod schema;
+mod selection;
+
+pub use change::{Block, BlockWriter, Boundary, Event, TableChanges, TableId, TransactionId};
+pub use connector::*;
+pub use error::{Error, ErrorKind, Result};
+pub use fence::{Direction, Epoch, FenceRecord, FenceState, Role};
+pub use finding::{Accepted, Finding, Severity};
+pub use name::{TableName, WorkflowName};
+pub use part::Part;
+pub use plan::{Job, Phase, Plan, Step};
+pub use position::{Checkpoint, Position, Timeline};
+pub use row::{Cell, Key, Row};
+pub use schema::{Column, Counter, Definition, Definitions, Table};
+pub use selection::Selection;
+
+/// The version of everything Segue stores in a database. Raise it with any incompatible change.
+pub const FORMAT_VERSION: u32 = 1;

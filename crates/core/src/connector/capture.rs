@@ -1,0 +1,54 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::{Block, Checkpoint, Epoch, Position, Result, Table, TableId, TableName};
+
+/// Lets the server forget its log up to a position. Call it only with what is durable elsewhere.
+pub type Acknowledge = Arc<dyn Fn(Position) + Send + Sync>;
+
+#[async_trait]
+pub trait Capture: Send + Sync {
+    /// Makes the log carry all changes to `tables`. Returns those for which it did not until now.
+    async fn publish(&self, epoch: Epoch, tables: &[Table]) -> Result<Vec<TableName>>;
+
+    /// Makes the server keep its log from now on, unless it does already. Every transaction before
+    /// the returned position is visible to readers.
+    async fn retain(&self, epoch: Epoch) -> Result<Checkpoint>;
+
+    /// Streams the transactions from `start` on. Fails if any of them can no longer be had.
+    async fn open(
+        &self,
+        start: &Checkpoint,
+        tables: &[(TableId, Table)],
+    ) -> Result<(Box<dyn Changes>, Acknowledge)>;
+
+    /// A position after all that has committed, which an open stream reaches promptly.
+    async fn mark(&self) -> Result<Position>;
+
+    /// A position after all that has committed and before all that will. Writes nothing.
+    async fn position(&self) -> Result<Position>;
+
+    /// Gives up the log before `position`, while no stream is open.
+    async fn skip_to(&self, position: Position) -> Result<()>;
+
+    /// `None` if no log is being kept.
+    async fn usage(&self) -> Result<Option<LogUsage>>;
+
+    /// Undoes `publish` and `retain`.
+    async fn release(&self) -> Result<()>;
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct LogUsage {
+    pub retained_bytes: u64,
+    /// Whether the server has discarded log that was still needed.
+    pub lost: bool,
+}
+
+/// Transactions in commit order. Each is already visible to readers when it is delivered.
+#[async_trait]
+pub trait Changes: Send {
+    /// Cancel-safe. An empty block reports progress through log that concerns other tables.
+    async fn next(&mut self) -> Result<Block>;
+}

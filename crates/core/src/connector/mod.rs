@@ -1,0 +1,27 @@
+//! What the engine needs from a database. Methods are called once a batch, never once a row.
+
+mod capture;
+mod catalog;
+mod fence;
+mod planner;
+mod read;
+mod write;
+
+pub use capture::{Acknowledge, Capture, Changes, LogUsage};
+pub use catalog::{Catalog, Split};
+pub use fence::{Fence, FenceChange, FenceTimeouts};
+pub use planner::Planner;
+pub use read::{Buckets, Digest, Reader, RowChunk, Rows, Snapshot, Snapshots};
+pub use write::{Backlog, Durability, Frame, Load, Store, Writer};
+
+/// One database, as one workflow sees it: helper objects and the selection are that workflow's.
+pub trait Database: Catalog + Snapshots + Store + Send + Sync {
+    /// Where it is, without any secret.
+    fn address(&self) -> String;
+
+    /// `None` if the engine has no log to follow.
+    fn capture(&self) -> Option<&dyn Capture>;
+
+    /// `None` if the engine cannot refuse writes.
+    fn fence(&self) -> Option<&dyn Fence>;
+}

@@ -1,0 +1,70 @@
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use crate::{Key, Part, Result, Table, TransactionId};
+
+#[async_trait]
+pub trait Snapshots {
+    /// Reads each time in a short snapshot of its own.
+    fn latest(&self) -> &dyn Reader;
+
+    /// One instant, held until it is dropped. It holds no lock between reads.
+    async fn snapshot(&self) -> Result<Box<dyn Snapshot>>;
+}
+
+pub trait Snapshot: Reader {
+    fn contains(&self, transaction: TransactionId) -> bool;
+}
+
+/// Calls may run side by side. One that cannot see all rows of its part, because the table was
+/// rewritten meanwhile, fails with a transient error.
+#[async_trait]
+pub trait Reader: Send + Sync {
+    async fn rows(&self, table: &Table, part: &Part) -> Result<Box<dyn Rows>>;
+
+    /// One digest for each bucket. Values count as equal only if they are exactly the same.
+    async fn digests(&self, table: &Table, part: &Part, buckets: Buckets) -> Result<Vec<Digest>>;
+
+    /// The key and digest of each row in the `wanted` buckets. For a table without a key, a short
+    /// form of the row stands in for it.
+    async fn row_digests(
+        &self,
+        table: &Table,
+        part: &Part,
+        buckets: Buckets,
+        wanted: &[u32],
+    ) -> Result<Vec<(Key, u64)>>;
+
+    /// For each row of `part`, its key and a collision-resistant digest of each column.
+    async fn column_digests(&self, table: &Table, part: &Part) -> Result<Vec<(Key, Vec<String>)>>;
+}
+
+/// A division of rows by a hash of their identity.
+#[derive(Debug, Clone, Copy)]
+pub struct Buckets {
+    /// A power of two.
+    pub count: u32,
+    /// New for each comparison, so that no difference can hide twice behind one collision.
+    pub seed: i64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Digest {
+    pub rows: u64,
+    pub sum: i128,
+}
+
+/// Rows in bulk, undecoded.
+#[async_trait]
+pub trait Rows: Send {
+    /// Names the encoding of the bytes, for the writer.
+    fn format(&self) -> &'static str;
+
+    async fn next(&mut self) -> Result<Option<RowChunk>>;
+}
+
+pub struct RowChunk {
+    pub bytes: Bytes,
+    /// About how many rows the bytes hold; for progress only.
+    pub rows: u64,
+}

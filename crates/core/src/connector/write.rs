@@ -1,0 +1,94 @@
+use async_trait::async_trait;
+
+use crate::{Counter, Epoch, Part, Position, Result, Rows, Table, TableChanges, TableId};
+
+/// Writing to a database, and the workflow's state that is kept there beside the data.
+#[async_trait]
+pub trait Store {
+    /// The epoch in force, or `None` if the workflow has no state here.
+    async fn epoch(&self) -> Result<Option<Epoch>>;
+
+    /// Puts `epoch` in force, creating the workflow's state if need be. When it returns, no write
+    /// under an earlier epoch is under way, and none can commit.
+    async fn take_over(&self, epoch: Epoch) -> Result<()>;
+
+    async fn writer(&self, epoch: Epoch) -> Result<Box<dyn Writer>>;
+
+    /// The stored values whose keys start with `prefix`.
+    async fn values(&self, prefix: &str) -> Result<Vec<(String, String)>>;
+
+    /// The stored frames, from the last boundary at or before `start`.
+    async fn backlog(&self, start: Position) -> Result<Box<dyn Backlog>>;
+
+    /// Describes a helper table for `table`'s rows that has none of its constraints.
+    fn staging(&self, id: TableId, table: &Table) -> Table;
+
+    /// Drops values, backlog, staging tables and the epoch.
+    async fn remove_state(&self) -> Result<()>;
+}
+
+/// Compressed events, and the boundary that they end at, if they end at one.
+pub struct Frame {
+    pub bytes: Vec<u8>,
+    pub end: Option<Position>,
+}
+
+#[async_trait]
+pub trait Backlog: Send {
+    /// `None` at the current end. Frames that are stored later follow in later calls.
+    async fn next(&mut self) -> Result<Option<Frame>>;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Load {
+    Append,
+    /// The rows are all that the table will hold, and nothing refers to it yet.
+    Fill,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Durability {
+    Durable,
+    /// A crash may undo it, whole, unless a durable commit came after it.
+    Deferred,
+}
+
+/// A series of transactions under one epoch. They pass the fence, and fire no trigger or cascade.
+/// The first call after a commit begins the next one; dropping the writer undoes it.
+#[async_trait]
+pub trait Writer: Send {
+    /// Returns the number of rows.
+    async fn load(&mut self, table: &Table, rows: &mut dyn Rows, load: Load) -> Result<u64>;
+
+    async fn delete(&mut self, table: &Table, part: &Part) -> Result<()>;
+
+    /// Fails, naming the row, if a row to change is not there.
+    async fn apply(&mut self, changes: &[(&Table, TableChanges<'_>)]) -> Result<()>;
+
+    async fn execute(&mut self, sql: &str) -> Result<()>;
+
+    /// Creates `staging` anew, empty.
+    async fn create_staging(&mut self, staging: &Table, table: &Table) -> Result<()>;
+
+    /// Replaces the rows of `table` with those of `staging`, and drops `staging`.
+    async fn promote(&mut self, staging: &Table, table: &Table) -> Result<()>;
+
+    /// Adds or drops a helper index that finds rows by key before the key itself can be built.
+    async fn set_key_index(&mut self, id: TableId, table: &Table, present: bool) -> Result<()>;
+
+    /// Gathers the statistics that queries on `table` need.
+    async fn analyze(&mut self, table: &Table) -> Result<()>;
+
+    /// Moves the counters that exist here to the given values plus `headroom` steps, never back.
+    async fn advance(&mut self, counters: &[Counter], headroom: u32) -> Result<()>;
+
+    fn put(&mut self, key: &str, value: &str);
+
+    fn remove(&mut self, prefix: &str);
+
+    async fn append_frame(&mut self, frame: &Frame) -> Result<()>;
+
+    fn clear_backlog(&mut self);
+
+    async fn commit(&mut self, durability: Durability) -> Result<()>;
+}

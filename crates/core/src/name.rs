@@ -1,0 +1,71 @@
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TableName {
+    pub schema: String,
+    pub name: String,
+}
+
+impl TableName {
+    pub fn new(schema: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { schema: schema.into(), name: name.into() }
+    }
+}
+
+/// Quotes only the parts that need it, so that the text is unambiguous and `--tables` reads it back.
+impl fmt::Display for TableName {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let spell = |part: &str| {
+            if part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_') {
+                part.to_owned()
+            } else {
+                format!("\"{}\"", part.replace('"', "\"\""))
+            }
+        };
+        write!(formatter, "{}.{}", spell(&self.schema), spell(&self.name))
+    }
+}
+
+/// A name that is short and plain enough to be part of any engine's identifiers.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct WorkflowName(String);
+
+impl WorkflowName {
+    const MAX_LENGTH: usize = 32;
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The spelling used in the names of helper objects.
+    pub fn identifier(&self) -> String {
+        self.0.to_ascii_lowercase().replace('-', "_")
+    }
+}
+
+impl FromStr for WorkflowName {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+        if plain && (1..=Self::MAX_LENGTH).contains(&name.len()) {
+            return Ok(Self(name.to_owned()));
+        }
+        Err(Error::usage(format!(
+            "a workflow's name is 1 to {} letters, digits, '-' or '_'",
+            Self::MAX_LENGTH
+        )))
+    }
+}
+
+impl fmt::Display for WorkflowName {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
