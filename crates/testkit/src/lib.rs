@@ -1,1 +1,30 @@
+//! Real servers, workloads and independent judges for Segue's tests and benchmarks.
+//!
+//! Nothing here uses Segue's code, so a bug in Segue cannot hide itself. Helpers panic rather than
+//! return errors, and whatever they start ends with the test process, however that ends.
 
+mod database;
+mod judge;
+mod process;
+mod relay;
+mod runner;
+mod samples;
+mod scratch;
+mod server;
+mod wait;
+mod workload;
+
+pub use database::{Database, Role};
+pub use judge::{
+    SegueObjects, assert_same, assert_same_rows, assert_same_schema, assert_same_table, leftovers,
+    row_differences, schema_differences,
+};
+pub use postgres;
+pub use process::{Output, Process, Signal};
+pub use relay::Relay;
+pub use runner::Segue;
+pub use samples::sample;
+pub use scratch::temp_folder;
+pub use server::{NEWEST, Server, ServerBuilder, VERSIONS, program, search_path};
+pub use wait::{DEADLINE, eventually, eventually_within};
+pub use workload::{Counts, FENCED, Ledger, Side, Workload, WorkloadBuilder};
