@@ -1,0 +1,45 @@
+//! The benchmarks.
+
+mod catch_up;
+mod copy;
+mod lag;
+mod memory;
+mod pause;
+mod verify;
+
+use crate::arena::Arena;
+use crate::report::Report;
+
+const SEGUE: &str = "Segue";
+const SUBSCRIPTION: &str = "subscription";
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum Job {
+    /// Five million rows, with indexes and statistics
+    Copy,
+    /// Backlogs of TPC-B transactions and of single-row updates
+    CatchUp,
+    /// From a commit to its arrival, at 1,000 transactions a second
+    Lag,
+    /// Comparing five million rows
+    Verify,
+    /// Segue's peak memory in a copy and in one huge transaction
+    Memory,
+    /// The pause of a switch at 500 transactions a second
+    Pause,
+}
+
+impl Job {
+    pub fn measure(self, arena: &Arena, report: &mut Report) {
+        eprintln!("{self:?}");
+        match self {
+            Self::Copy => copy::measure(arena, report),
+            Self::CatchUp => catch_up::measure(arena, report),
+            Self::Lag => lag::measure(arena, report),
+            Self::Verify => verify::measure(arena, report),
+            Self::Memory | Self::Pause if !arena.has_segue() => eprintln!("  has no peer; skipped"),
+            Self::Memory => memory::measure(arena, report),
+            Self::Pause => pause::measure(arena, report),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Segue's side of a benchmark.
+
+use segue_testkit::{Database, Output, Process, Segue, eventually_within};
+
+use crate::arena::{Arena, PATIENCE};
+
+const NAME: &str = "bench";
+
+/// Runs `segue copy`, and returns its finished process.
+pub fn copy(segue: &Segue, source: &Database, target: &Database) -> Process {
+    let (from, to) = (source.applier_url(), target.applier_url());
+    let mut process = segue.spawn(&["copy", "--from", &from, "--to", &to], &[]);
+    process.wait_within(PATIENCE).ok();
+    process
+}
+
+pub struct Workflow {
+    segue: Segue,
+    pub worker: Process,
+}
+
+impl Workflow {
+    /// Starts `segue move`, and returns when `segue wait` does.
+    pub fn start(arena: &Arena, source: &Database, target: &Database) -> Self {
+        let segue = arena.segue();
+        let (from, to) = (source.applier_url(), target.applier_url());
+        let worker = segue.spawn(&["move", NAME, "--from", &from, "--to", &to], &[]);
+        let mut workflow = Self { segue, worker };
+        workflow.wait();
+        workflow
+    }
+
+    pub fn wait(&mut self) {
+        let timeout = format!("{}s", PATIENCE.as_secs());
+        let mut waiter = self.segue.spawn(&["wait", NAME, "--timeout", &timeout], &[]);
+        eventually_within(PATIENCE, "Segue has caught up", || {
+            assert!(self.worker.is_running(), "Segue's worker has exited");
+            !waiter.is_running()
+        });
+        waiter.wait().ok();
+    }
+
+    pub fn stop(&mut self) {
+        self.worker.terminate();
+    }
+
+    pub fn resume(&mut self) {
+        self.worker = self.segue.spawn(&["run", NAME], &[]);
+    }
+
+    /// Runs `segue COMMAND NAME OPTIONS`, which has to succeed.
+    pub fn command(&self, command: &str, options: &[&str]) -> Output {
+        let arguments = [&[command, NAME], options].concat();
+        self.segue.spawn(&arguments, &[]).wait_within(PATIENCE).ok()
+    }
+
+    pub fn abort(mut self) {
+        self.command("abort", &["--yes"]);
+        self.stop();
+    }
+}
