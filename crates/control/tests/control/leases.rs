@@ -2,7 +2,7 @@ use std::{env, process::Stdio, time::Duration};
 
 use futures_util::future::join_all;
 use segue_control::Store;
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
 use crate::{new_store, sqlite, within_seconds};
@@ -65,9 +65,7 @@ async fn a_killed_holder_is_replaced_at_once() {
     if let Ok(folder) = env::var(FOLDER_VARIABLE) {
         let store = Store::open(Some(&folder)).await.unwrap();
         let _lease = store.try_lease("shop").await.unwrap().unwrap();
-        let mut child = Command::new("cat").spawn().unwrap();
-        eprint!("!");
-        child.wait().await.unwrap();
+        Command::new("cat").stdout(std::io::stderr()).status().await.unwrap();
         return;
     }
     let (folder, store) = new_store().await;
@@ -79,7 +77,9 @@ async fn a_killed_holder_is_replaced_at_once() {
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    let _keeps_the_child_alive = holder.stdin.take();
+    // The echo shows that the child runs, and it ends when this pipe closes.
+    let mut child_input = holder.stdin.take().unwrap();
+    child_input.write_all(b"!").await.unwrap();
     assert_eq!(within_seconds(30, holder.stderr.as_mut().unwrap().read_u8()).await.unwrap(), b'!');
     assert_eq!(store.holder("shop").await.unwrap().map(|it| it.pid), holder.id());
     assert!(store.try_lease("shop").await.unwrap().is_none());

@@ -27,7 +27,10 @@ pub(super) async fn handshake(
 }
 
 fn client_config(host_name: &str, options: &TlsOptions) -> Result<ClientConfig> {
-    #[allow(deprecated, reason = "ring lacks only post-quantum key exchange, and is light to build")]
+    #[allow(
+        deprecated,
+        reason = "ring lacks only post-quantum key exchange, and is light to build"
+    )]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let verifier = Verifier {
         trust: root_certificates(options)?.map(Trust::new),
