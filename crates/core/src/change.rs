@@ -4,7 +4,7 @@ use bytes::{Buf, BufMut, Bytes};
 
 use crate::{Position, Row};
 
-/// A table's number within a workflow. Stored frames refer to it, so it is never reused.
+/// A table's number within a workflow, by which stored frames refer to it.
 pub type TableId = u32;
 pub type TransactionId = u64;
 

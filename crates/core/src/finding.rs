@@ -33,6 +33,15 @@ impl Finding {
         Self { severity, id: id.into(), message: message.into(), remedy: remedy.into() }
     }
 
+    /// The message, with the ways out on lines of their own.
+    pub fn explain(&self, indent: &str) -> String {
+        let mut text = format!("{}\n{indent}fix: {}", self.message, self.remedy);
+        if self.severity == Severity::Choice {
+            text += &format!("\n{indent}or:  --accept '{}'", self.id.replace('\'', "'\\''"));
+        }
+        text
+    }
+
     pub fn stops(&self, accepted: &Accepted) -> bool {
         match self.severity {
             Severity::Blocker => true,

@@ -1,1 +1,16 @@
+//! Database wire formats. Nothing here knows a socket.
 
+pub mod copy_text;
+pub mod pgoutput;
+pub mod replication;
+pub mod text_array;
+
+/// Bytes that are not the message they should be.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Malformed;
+
+impl From<bytes::TryGetError> for Malformed {
+    fn from(_: bytes::TryGetError) -> Self {
+        Self
+    }
+}

@@ -9,12 +9,17 @@ pub type Acknowledge = Arc<dyn Fn(Position) + Send + Sync>;
 
 #[async_trait]
 pub trait Capture: Send + Sync {
-    /// Makes the log carry all changes to `tables`. Returns those for which it did not until now.
-    async fn publish(&self, epoch: Epoch, tables: &[Table]) -> Result<Vec<TableName>>;
+    /// Those of the streamed `tables` whose changes the log does not carry in full.
+    async fn unpublished(&self, tables: &[Table]) -> Result<Vec<TableName>>;
 
-    /// Makes the server keep its log from now on, unless it does already. Every transaction before
-    /// the returned position is visible to readers.
+    /// Makes the log carry all changes to the streamed ones of `tables`.
+    async fn publish(&self, epoch: Epoch, tables: &[Table]) -> Result<()>;
+
+    /// Makes the server keep its log, unless it does already, and says from where.
     async fn retain(&self, epoch: Epoch) -> Result<Checkpoint>;
+
+    /// Waits until readers see all that is in the log now. A commit can be logged well before.
+    async fn wait_until_visible(&self) -> Result<()>;
 
     /// Streams the transactions from `start` on. Fails if any of them can no longer be had.
     async fn open(

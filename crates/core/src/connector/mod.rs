@@ -12,7 +12,7 @@ pub use catalog::{Catalog, Split};
 pub use fence::{Fence, FenceChange, FenceTimeouts};
 pub use planner::Planner;
 pub use read::{Buckets, Digest, Reader, RowChunk, Rows, Snapshot, Snapshots};
-pub use write::{Backlog, Durability, Frame, Load, Store, Writer};
+pub use write::{Backlog, Frame, Load, Store, Writer};
 
 /// One database, as one workflow sees it: helper objects and the selection are that workflow's.
 pub trait Database: Catalog + Snapshots + Store + Send + Sync {

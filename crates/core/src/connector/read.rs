@@ -6,7 +6,7 @@ use crate::{Key, Part, Result, Table, TransactionId};
 #[async_trait]
 pub trait Snapshots {
     /// Reads each time in a short snapshot of its own.
-    fn latest(&self) -> &dyn Reader;
+    fn latest(&self) -> Box<dyn Reader>;
 
     /// One instant, held until it is dropped. It holds no lock between reads.
     async fn snapshot(&self) -> Result<Box<dyn Snapshot>>;

@@ -5,12 +5,15 @@ use crate::{Counter, Epoch, Part, Position, Result, Rows, Table, TableChanges, T
 /// Writing to a database, and the workflow's state that is kept there beside the data.
 #[async_trait]
 pub trait Store {
-    /// The epoch in force, or `None` if the workflow has no state here.
+    /// The epoch in force, or `None` if there is none.
     async fn epoch(&self) -> Result<Option<Epoch>>;
 
-    /// Puts `epoch` in force, creating the workflow's state if need be. When it returns, no write
-    /// under an earlier epoch is under way, and none can commit.
+    /// Puts `epoch` in force. When it returns, no write under an earlier epoch is under way, and
+    /// none can commit.
     async fn take_over(&self, epoch: Epoch) -> Result<()>;
+
+    /// Makes room for values and backlog, which only a side that receives changes needs.
+    async fn create_state(&self, epoch: Epoch) -> Result<()>;
 
     async fn writer(&self, epoch: Epoch) -> Result<Box<dyn Writer>>;
 
@@ -46,13 +49,6 @@ pub enum Load {
     Fill,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Durability {
-    Durable,
-    /// A crash may undo it, whole, unless a durable commit came after it.
-    Deferred,
-}
-
 /// A series of transactions under one epoch. They pass the fence, and fire no trigger or cascade.
 /// The first call after a commit begins the next one; dropping the writer undoes it.
 #[async_trait]
@@ -70,6 +66,8 @@ pub trait Writer: Send {
     /// Creates `staging` anew, empty.
     async fn create_staging(&mut self, staging: &Table, table: &Table) -> Result<()>;
 
+    async fn drop_staging(&mut self, staging: &Table) -> Result<()>;
+
     /// Replaces the rows of `table` with those of `staging`, and drops `staging`.
     async fn promote(&mut self, staging: &Table, table: &Table) -> Result<()>;
 
@@ -80,7 +78,7 @@ pub trait Writer: Send {
     async fn analyze(&mut self, table: &Table) -> Result<()>;
 
     /// Moves the counters that exist here to the given values plus `headroom` steps, never back.
-    async fn advance(&mut self, counters: &[Counter], headroom: u32) -> Result<()>;
+    fn advance(&mut self, counters: &[Counter], headroom: u32);
 
     fn put(&mut self, key: &str, value: &str);
 
@@ -90,5 +88,8 @@ pub trait Writer: Send {
 
     fn clear_backlog(&mut self);
 
-    async fn commit(&mut self, durability: Durability) -> Result<()>;
+    /// Lets a crash undo this transaction, whole, unless a durable one commits after it.
+    fn defer_durability(&mut self);
+
+    async fn commit(&mut self) -> Result<()>;
 }
