@@ -1,0 +1,164 @@
+//! At the start of a term: accept the changes that both sides have had, or stop.
+
+use std::collections::BTreeSet;
+
+use segue_core::{Definitions, Error, Result, Role, TableName};
+
+use super::{changed_objects, needs_copy};
+use crate::failpoint;
+use crate::state::{
+    self, Baseline, ChunkDone, CleanStamp, Record, TableLoad, TableRecord, Verification, table_id,
+};
+use crate::term::{Pair, Tables, Term, list_tables, writable_tables};
+
+const MOST_NAMES_SHOWN: usize = 20;
+
+/// Pairs the workflow's tables, with those that must be copied again marked as pending.
+pub async fn reconcile(term: &Term, built: bool) -> Result<Vec<Pair>> {
+    let stamp = term.from.database.stamp().await?;
+    let (records, clean, writable, receiving) = tokio::try_join!(
+        state::all::<TableRecord>(&*term.to.database),
+        state::one::<CleanStamp>(&*term.to.database),
+        list_tables(&term.from),
+        list_tables(&term.to),
+    )?;
+    let compare = built && clean.is_none_or(|clean| clean.0 != stamp);
+    let agreed = if compare { agree(term).await? } else { None };
+
+    let mut writer = term.to.writer().await?;
+    let mut altered: BTreeSet<_> = agreed.iter().flat_map(|agreed| agreed.tables.clone()).collect();
+    let first_free_id = records.iter().map(|record| record.id + 1).max().unwrap_or(0);
+    let joining = joining(term, agreed.as_ref(), &records, &writable, &receiving).await?;
+    let joining = joining.iter().zip(first_free_id..);
+    let joining = joining.map(|(name, id)| TableRecord::new(id, &writable[name], false));
+    let joining: Vec<_> = joining.inspect(|record| record.put(&mut *writer)).collect();
+
+    let mut pairs = Vec::new();
+    for record in records.into_iter().chain(joining) {
+        let Some(from) = writable.get(&record.name) else {
+            if !built {
+                let cause = format!("{} was dropped or renamed during the first copy", record.name);
+                let name = &term.workflow.name;
+                let remedy = format!("undo that and run again, or start over: segue abort {name}");
+                return Err(Error::failed(cause).hint(remedy));
+            }
+            for kind in [TableRecord::KIND, ChunkDone::KIND] {
+                writer.remove(&format!("{kind}{}", table_id(record.id)));
+            }
+            continue;
+        };
+        let pair = Pair::new(record, from, &term.to, &receiving);
+        pairs
+            .push(pair.map_err(|error| stop(term, &format!("the two sides differ, {error}"), ""))?);
+    }
+
+    let unpublished = term.from.capture()?.unpublished(&writable_tables(&pairs)).await?;
+    let unpublished: BTreeSet<_> = unpublished.into_iter().collect();
+    for Pair { record, from, .. } in &mut pairs {
+        let pending = matches!(record.load, TableLoad::Pending);
+        let fresh = TableRecord::new(record.id, from, record.created);
+        if needs_copy(record, from) || (!pending && unpublished.contains(&from.name)) {
+            tracing::info!("{} has changed and will be copied again", from.name);
+            *record = fresh;
+            record.put(&mut *writer);
+        } else if (&record.storage, &record.revision) != (&from.storage, &from.revision) {
+            *record = TableRecord { load: record.load.clone(), ..fresh };
+            record.put(&mut *writer);
+        }
+        if built && matches!(record.load, TableLoad::Pending) {
+            altered.insert(record.name.clone());
+        }
+    }
+
+    if !altered.is_empty() {
+        let mut target = term.side(Role::Target).writer().await?;
+        altered.iter().for_each(|table| Verification::void(table, &mut *target));
+        target.commit().await?;
+    }
+    if let Some(agreed) = agreed {
+        agreed.baseline.put(&mut *writer);
+    }
+    if compare {
+        CleanStamp(stamp).put(&mut *writer);
+    }
+    failpoint::commit(&mut *writer, "schema.reconcile").await?;
+    Ok(pairs)
+}
+
+struct Agreed {
+    baseline: Baseline,
+    /// Those that the changed objects are, or are part of.
+    tables: BTreeSet<TableName>,
+    /// The receiving side's definitions at the earlier baseline.
+    received_before: Definitions,
+}
+
+/// `None` if no definition has changed.
+async fn agree(term: &Term) -> Result<Option<Agreed>> {
+    let (before, writable) = tokio::try_join!(
+        state::one::<Baseline>(&*term.to.database),
+        term.from.database.definitions()
+    )?;
+    let Some(before) = before else { return Ok(None) };
+    let changed = changed_objects(&before.writable, &writable);
+    if changed.is_empty() {
+        return Ok(None);
+    }
+    let receiving = term.to.database.definitions().await?;
+    let received_before = before.receiving.unwrap_or_default();
+    // Server versions print some definitions differently, so having changed counts as agreeing.
+    let followed = |name: &String| {
+        receiving.get(name) == writable.get(name)
+            || receiving.get(name) != received_before.get(name)
+            || term.workflow.accepted.covers(&format!("schema-change:{name}"))
+    };
+    let describe = |name: &&String| match (before.writable.get(*name), writable.get(*name)) {
+        (None, _) => format!("\n  {name} was created"),
+        (_, None) => format!("\n  {name} was dropped"),
+        _ => format!("\n  {name} was altered"),
+    };
+    let missing: Vec<_> = changed.iter().filter(|name| !followed(name)).map(describe).collect();
+    if !missing.is_empty() {
+        let mut cause = format!("the schema on the {} has changed", term.from.role);
+        cause.extend(missing.iter().take(MOST_NAMES_SHOWN).map(String::as_str));
+        if missing.len() > MOST_NAMES_SHOWN {
+            cause += &format!("\n  and {} more", missing.len() - MOST_NAMES_SHOWN);
+        }
+        return Err(stop(term, &cause, "; to go on without it, add --accept schema-change"));
+    }
+    let table = |name: &&String| writable.get(*name).or(before.writable.get(*name))?.table.clone();
+    let tables = changed.iter().filter_map(table).collect();
+    let baseline = Baseline { writable, receiving: Some(receiving) };
+    Ok(Some(Agreed { baseline, tables, received_before }))
+}
+
+/// New tables that both sides have.
+async fn joining(
+    term: &Term,
+    agreed: Option<&Agreed>,
+    records: &[TableRecord],
+    writable: &Tables,
+    receiving: &Tables,
+) -> Result<Vec<TableName>> {
+    let Some(agreed) = agreed else { return Ok(Vec::new()) };
+    let known: BTreeSet<_> = records.iter().map(|record| &record.name).collect();
+    let mut joining = Vec::new();
+    for name in agreed.tables.iter().filter(|name| !known.contains(name)) {
+        let (Some(_), Some(table)) = (writable.get(name), receiving.get(name)) else { continue };
+        let existed = agreed.received_before.values().any(|d| d.table.as_ref() == Some(name));
+        if existed && term.to.database.has_rows(table).await? {
+            let cause = format!("{name} is new, but the {} has one with rows", term.to.role);
+            return Err(Error::failed(cause).hint("rename or empty that table, then run again"));
+        }
+        tracing::info!("{name} joins the workflow");
+        joining.push(name.clone());
+    }
+    Ok(joining)
+}
+
+fn stop(term: &Term, cause: &str, alternative: &str) -> Error {
+    let (from, to, name) = (term.from.role, term.to.role, &term.workflow.name);
+    Error::failed(cause).hint(format!(
+        "make the same change on the {to}, or undo it on the {from}, then: segue run {name}{alternative}"
+    ))
+}

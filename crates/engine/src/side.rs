@@ -1,0 +1,79 @@
+use std::sync::{Arc, Mutex, PoisonError};
+
+use segue_core::{Capture, Database, Epoch, Error, Fence, Result, Role, Writer};
+
+use crate::{Workflow, failpoint, workflow};
+
+/// A database that this worker may write to, until another takes over.
+#[derive(Clone)]
+pub struct Side {
+    pub role: Role,
+    pub database: Arc<dyn Database>,
+    pub epoch: Epoch,
+}
+
+impl Side {
+    pub async fn writer(&self) -> Result<Box<dyn Writer>> {
+        self.database.writer(self.epoch).await
+    }
+
+    pub fn capture(&self) -> Result<&dyn Capture> {
+        workflow::capture(&*self.database)
+    }
+
+    pub fn fence(&self) -> Result<&dyn Fence> {
+        workflow::fence(&*self.database)
+    }
+}
+
+/// The low bits of an epoch count one worker's take-overs; the rest tell workers apart.
+const COUNT_BITS: u32 = 24;
+
+/// One worker's claim on both sides. It takes each side by force once, and afterwards only from
+/// itself, so that two workers never take turns.
+pub struct Claim {
+    worker: i64,
+    held: Mutex<([bool; 2], i64)>,
+}
+
+impl Claim {
+    pub fn new() -> Self {
+        Self { worker: fastrand::i64(1..i64::MAX >> COUNT_BITS), held: Mutex::default() }
+    }
+
+    pub async fn take(&self, workflow: &Workflow, role: Role) -> Result<Side> {
+        let database = workflow.database(role).clone();
+        let (was_held, count) = self.update(|held, count| {
+            *count = (*count + 1) % (1 << COUNT_BITS);
+            (held[role as usize], *count)
+        });
+        if was_held && database.epoch().await?.is_none_or(|e| e.0 >> COUNT_BITS != self.worker) {
+            return Err(superseded(workflow));
+        }
+        let epoch = Epoch(self.worker << COUNT_BITS | count);
+        failpoint::around("setup.epoch", database.take_over(epoch)).await?;
+        self.update(|held, _| held[role as usize] = true);
+        Ok(Side { role, database, epoch })
+    }
+
+    /// Keeps a stalled worker from starting anew a workflow that has ended meanwhile.
+    pub fn require_fresh(&self, workflow: &Workflow) -> Result<()> {
+        let held_source = self.update(|held, _| held[Role::Source as usize]);
+        if held_source { Err(superseded(workflow)) } else { Ok(()) }
+    }
+
+    /// Removes the workflow's state from a side, and with it this claim.
+    pub async fn give_up(&self, side: &Side) -> Result<()> {
+        self.update(|held, _| held[side.role as usize] = false);
+        failpoint::around("finish.state", side.database.remove_state()).await
+    }
+
+    fn update<T>(&self, change: impl FnOnce(&mut [bool; 2], &mut i64) -> T) -> T {
+        let (held, count) = &mut *self.held.lock().unwrap_or_else(PoisonError::into_inner);
+        change(held, count)
+    }
+}
+
+fn superseded(workflow: &Workflow) -> Error {
+    Error::failed(format!("another worker has taken over workflow {}", workflow.name))
+}

@@ -1,0 +1,193 @@
+//! A workflow's state, derived from what its databases say. Only reads.
+
+use std::collections::HashMap;
+
+use segue_core::{Error, FenceRecord, Result, Role};
+use serde::Serialize;
+
+use crate::Workflow;
+use crate::state::{self, Built, ChunkDone, TableLoad, TableRecord, Verification};
+use crate::term::{has_stream, resume_point};
+use crate::workflow::{capture, fence};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    Preparing,
+    Copying,
+    /// Indexes, constraints and statistics.
+    Building,
+    Streaming,
+    Switched,
+    BothFenced,
+    Completed,
+    Aborted,
+    /// A side that would tell cannot be reached.
+    Unknown,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Status {
+    pub stage: Stage,
+    pub writable: Option<Role>,
+    pub source: SideStatus,
+    pub target: SideStatus,
+    /// Log on the writable side's server that has not been applied or skipped.
+    pub lag_bytes: Option<u64>,
+    pub way_back: bool,
+    pub tables: Vec<TableStatus>,
+    pub verification: Option<VerificationStatus>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SideStatus {
+    pub address: String,
+    pub log_retained_bytes: Option<u64>,
+    pub log_lost: bool,
+    pub error: Option<Error>,
+    #[serde(skip)]
+    fence: Option<FenceRecord>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct TableStatus {
+    pub table: String,
+    pub state: &'static str,
+    pub chunks_done: usize,
+    pub chunks: Option<usize>,
+    pub rows_copied: u64,
+    pub bytes_copied: u64,
+    pub estimated_rows: u64,
+    pub estimated_bytes: u64,
+    pub verified: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct VerificationStatus {
+    pub at_unix_seconds: u64,
+    pub differences: u64,
+    /// Whether every table is verified as equal, on today's timelines.
+    pub holds: bool,
+}
+
+impl SideStatus {
+    fn unread(address: String) -> Self {
+        Self { address, log_retained_bytes: None, log_lost: false, error: None, fence: None }
+    }
+}
+
+impl Workflow {
+    /// The status of a workflow that has ended, for which no database is asked.
+    pub fn ended_status(&self, stage: Stage) -> Status {
+        Status {
+            stage,
+            writable: Some(if stage == Stage::Completed { Role::Target } else { Role::Source }),
+            source: SideStatus::unread(self.source.address()),
+            target: SideStatus::unread(self.target.address()),
+            lag_bytes: None,
+            way_back: false,
+            tables: Vec::new(),
+            verification: None,
+        }
+    }
+
+    pub async fn status(&self) -> Status {
+        let (source, target) =
+            tokio::join!(self.side_status(Role::Source), self.side_status(Role::Target));
+        let open = [&source, &target]
+            .into_iter()
+            .filter_map(|side| side.fence.clone())
+            .find(|f| f.state.open);
+        let reachable = source.error.is_none() && target.error.is_none();
+        let stage = match (&source.fence, &open) {
+            (Some(source), _) if source.completed => return self.ended_status(Stage::Completed),
+            (_, Some(open)) if open.role == Role::Target => Stage::Switched,
+            _ if !reachable => Stage::Unknown,
+            (Some(_), None) => Stage::BothFenced,
+            _ => Stage::Preparing,
+        };
+        let writable = open.as_ref().map(|open| open.role);
+        let mut status = Status { writable, source, target, ..self.ended_status(stage) };
+        if let Some(open) = open.filter(|_| reachable && status.target.fence.is_some()) {
+            status.target.error = self.add_progress(&mut status, &open).await.err();
+        }
+        status
+    }
+
+    async fn side_status(&self, role: Role) -> SideStatus {
+        let database = &**self.database(role);
+        let mut status = SideStatus::unread(database.address());
+        let read = async {
+            if database.exists().await? {
+                status.fence = fence(database)?.read().await?;
+                let usage = capture(database)?.usage().await?;
+                status.log_retained_bytes = usage.map(|usage| usage.retained_bytes);
+                status.log_lost = usage.is_some_and(|usage| usage.lost);
+            }
+            Ok(())
+        };
+        let result: Result<()> = read.await;
+        SideStatus { error: result.err(), ..status }
+    }
+
+    async fn add_progress(&self, status: &mut Status, open: &FenceRecord) -> Result<()> {
+        let (from, to) = (&**self.database(open.role), &**self.database(open.role.other()));
+        let built = state::one::<Built>(&*self.target).await?.is_some();
+        let applied = resume_point(open, state::one(to).await?);
+        let timelines = [self.source.timeline().await?, self.target.timeline().await?];
+        let verified = state::all::<Verification>(&*self.target).await?;
+        let holds =
+            |verified: &Verification| verified.differences == 0 && verified.timelines == timelines;
+        let holding: HashMap<_, _> = verified.iter().map(|v| (&v.table, holds(v))).collect();
+        let mut chunks = HashMap::<_, Vec<_>>::new();
+        for chunk in state::all::<ChunkDone>(to).await? {
+            chunks.entry(chunk.table).or_default().push(chunk);
+        }
+        let records = state::all::<TableRecord>(to).await?;
+        for record in &records {
+            let done = chunks.remove(&record.id).unwrap_or_default();
+            let (state, chunks) = match &record.load {
+                _ if !record.streamed => ("copied at switch", None),
+                TableLoad::Pending => ("waiting", None),
+                TableLoad::Copying { parts, .. } if done.len() < parts.len() => {
+                    ("copying", Some(parts.len()))
+                }
+                TableLoad::Settled { analyzed: true, .. } if built => {
+                    ("streaming", Some(done.len()))
+                }
+                _ => ("copied", Some(done.len())),
+            };
+            status.tables.push(TableStatus {
+                table: record.name.to_string(),
+                state,
+                chunks_done: done.len(),
+                chunks,
+                rows_copied: done.iter().map(|chunk| chunk.rows).sum(),
+                bytes_copied: done.iter().map(|chunk| chunk.bytes).sum(),
+                estimated_rows: record.estimated_rows,
+                estimated_bytes: record.estimated_bytes,
+                verified: holding.get(&record.name) == Some(&true),
+            });
+        }
+        let all_hold =
+            records.iter().zip(&status.tables).all(|(r, table)| table.verified || !r.streamed);
+        status.verification =
+            verified.iter().map(|v| v.at_unix_seconds).max().map(|at_unix_seconds| {
+                let differences = verified.iter().map(|verified| verified.differences).sum();
+                VerificationStatus { at_unix_seconds, differences, holds: all_hold }
+            });
+        status.way_back = open.role == Role::Target && has_stream(open);
+        let Some(applied) = applied.filter(|_| has_stream(open)) else { return Ok(()) };
+        status.lag_bytes =
+            Some(capture(from)?.position().await?.0.saturating_sub(applied.position.0));
+        if status.stage == Stage::Preparing {
+            let copying = records.iter().any(|record| record.settled_at().is_none());
+            status.stage = match (copying, built) {
+                (true, _) => Stage::Copying,
+                (false, false) => Stage::Building,
+                (false, true) => Stage::Streaming,
+            };
+        }
+        Ok(())
+    }
+}

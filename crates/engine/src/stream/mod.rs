@@ -1,0 +1,13 @@
+//! The change stream: a [`feed`] of blocks, cut into batches for a [`Sink`](batch::Sink), which is
+//! the [`backlog`] while tables load and the [`apply`]er afterwards.
+
+mod apply;
+mod backlog;
+mod batch;
+mod feed;
+mod fold;
+mod lanes;
+
+pub use apply::applier;
+pub use backlog::{BacklogReader, drainer, replay};
+pub use feed::{Link, follow};

@@ -1,0 +1,123 @@
+//! All the slow work of a switch, done while the application still writes.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use segue_core::{Direction, Error, Finding, Position, Result, Severity, TableName};
+
+use super::SwitchOptions;
+use super::pause::Pause;
+use crate::load::steps::recompute;
+use crate::state::{Baseline, ChunkDone, CleanStamp, Record, TableLoad, TableRecord};
+use crate::term::{Pair, list_tables, receiving_tables, writable_tables};
+use crate::verify::{current_pairs, unverified};
+use crate::worker::Live;
+use crate::{failpoint, refusal};
+
+const MOST_NAMES_SHOWN: usize = 5;
+/// The applier is close enough once catching up takes no longer than this.
+const CLOSE_BEHIND: Duration = Duration::from_millis(20);
+const MOST_CATCH_UPS: usize = 10;
+
+/// Returns the warnings, and the pause unless this is a dry run.
+pub async fn prepare(
+    live: &Arc<Live>,
+    options: &SwitchOptions,
+) -> Result<(Vec<Finding>, Option<Pause>)> {
+    let (term, workflow) = (&live.term, &live.term.workflow);
+    live.schema.check().await?;
+    let pairs = current_pairs(live).await?;
+    let tables = writable_tables(&pairs);
+    let mut findings =
+        workflow.planner.check_switch(options.direction, &tables, options.way_back).await?;
+    if options.direction == Direction::Forward {
+        findings.extend(unverified_finding(live, &unverified(term, &pairs).await?));
+    }
+    let mut accepted = workflow.accepted.clone();
+    accepted.0.extend(options.accepted.0.iter().cloned());
+    if let Some(refusal) = refusal(&findings, &accepted) {
+        return Err(refusal.context("no traffic was moved"));
+    }
+    findings.retain(|finding| finding.severity == Severity::Warning);
+    if options.dry_run {
+        return Ok((findings, None));
+    }
+
+    term.to.fence()?.enclose(term.to.epoch, &receiving_tables(&pairs)).await?;
+    if options.way_back {
+        prepare_way_back(live, &pairs).await?;
+    }
+    catch_up(live, options.timeout).await?;
+    // Going back is an emergency exit, which must not wait for views to be computed.
+    if options.direction == Direction::Forward {
+        recompute(workflow, &term.to).await?;
+    }
+    let timeline = term.to.database.timeline().await?;
+    let stamp = live.schema.check().await?;
+    let pause = Pause::new(live.clone(), options.clone(), pairs, stamp, timeline);
+    pause.warm_up().await?;
+    for _ in 0..MOST_CATCH_UPS {
+        let began = Instant::now();
+        catch_up(live, options.timeout).await?;
+        if began.elapsed() < CLOSE_BEHIND {
+            break;
+        }
+    }
+    Ok((findings, Some(pause)))
+}
+
+fn unverified_finding(live: &Live, tables: &[TableName]) -> Option<Finding> {
+    let mut names: Vec<_> = tables.iter().take(MOST_NAMES_SHOWN).map(ToString::to_string).collect();
+    if tables.len() > MOST_NAMES_SHOWN {
+        names.push(format!("and {} more", tables.len() - MOST_NAMES_SHOWN));
+    }
+    let message = format!("these tables are not verified: {}", names.join(", "));
+    let remedy = format!("segue verify {}, or add --verify", live.term.workflow.name);
+    (!tables.is_empty()).then(|| Finding::new(Severity::Blocker, "unverified", message, remedy))
+}
+
+/// Waits for the applier for as long as it gets anywhere.
+async fn catch_up(live: &Live, timeout: Duration) -> Result<()> {
+    let mut caught_up = std::pin::pin!(live.link.catch_up());
+    loop {
+        let before = live.link.reached();
+        if let Ok(result) =
+            tokio::time::timeout(timeout.max(Duration::from_secs(1)), &mut caught_up).await
+        {
+            return result.map(drop);
+        }
+        if live.link.reached() == before {
+            let (to, name) = (live.term.to.role, &live.term.workflow.name);
+            return Err(Error::failed(format!(
+                "no traffic was moved: the {to} is behind and not catching up"
+            ))
+            .hint(format!("look for locks on its tables, or wait for it: segue wait {name}")));
+        }
+    }
+}
+
+/// Starts keeping the other side's log, and tells this side which tables it will receive.
+async fn prepare_way_back(live: &Live, pairs: &[Pair]) -> Result<()> {
+    let (from, to) = (&live.term.from, &live.term.to);
+    // Each side finds rows by its own key.
+    let mut own = list_tables(to).await?;
+    let tables: Vec<_> = pairs.iter().filter_map(|pair| own.remove(&pair.to.name)).collect();
+    failpoint::around("switch.publish", to.capture()?.publish(to.epoch, &tables)).await?;
+    failpoint::around("switch.retain", to.capture()?.retain(to.epoch)).await?;
+
+    let stamp = to.database.stamp().await?;
+    let (writable, receiving) =
+        tokio::try_join!(to.database.definitions(), from.database.definitions())?;
+    from.database.create_state(from.epoch).await?;
+    let mut writer = from.writer().await?;
+    writer.remove(TableRecord::KIND);
+    writer.remove(ChunkDone::KIND);
+    for (pair, table) in pairs.iter().zip(&tables) {
+        let record = TableRecord::new(pair.id(), table, pair.record.created);
+        let load = TableLoad::Settled { at: Position::default(), analyzed: true };
+        TableRecord { load, ..record }.put(&mut *writer);
+    }
+    Baseline { writable, receiving: Some(receiving) }.put(&mut *writer);
+    CleanStamp(stamp).put(&mut *writer);
+    failpoint::commit(&mut *writer, "switch.handover").await
+}
