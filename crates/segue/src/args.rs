@@ -1,0 +1,192 @@
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use clap::{Args, Parser, Subcommand};
+use segue_core::WorkflowName;
+
+const MIN_CHUNK: ByteSize = ByteSize::kib(8);
+const LONGEST_DURATION: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+/// Moves live data without downtime: copy, stream, verify, switch, keep the way back.
+#[derive(Parser)]
+#[command(version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print JSON: one object, or one a line from commands that keep running
+    #[arg(long, global = true, help_heading = "General options")]
+    pub json: bool,
+    /// The folder of the control store [default: segue in the user's state directory]
+    #[arg(long, global = true, env = "SEGUE_CONTROL", hide_env_values = true)]
+    #[arg(value_name = "PATH", help_heading = "General options")]
+    pub control: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Report every problem and the plan of a move; change nothing
+    Check {
+        #[command(flatten)]
+        databases: Databases,
+        /// Check for `copy`, which needs only read access on the source
+        #[arg(long)]
+        copy: bool,
+    },
+    /// Make one consistent copy, then exit
+    Copy {
+        #[command(flatten)]
+        databases: Databases,
+        #[command(flatten)]
+        tuning: TuningArgs,
+    },
+    /// Check, copy, then stream changes; stays in the foreground
+    Move {
+        name: WorkflowName,
+        #[command(flatten)]
+        databases: Databases,
+        #[command(flatten)]
+        tuning: TuningArgs,
+        #[command(flatten)]
+        hooks: HookArgs,
+    },
+    /// Resume a stored workflow; stays in the foreground
+    Run {
+        name: WorkflowName,
+        /// Copy these tables again
+        #[arg(long, value_name = "TABLES")]
+        recopy: Vec<String>,
+        /// Accept a problem, by the id that its message gives, until this process ends
+        #[arg(long, value_name = "ID")]
+        accept: Vec<String>,
+    },
+    /// Show state, progress, lag, traffic and what may be done next
+    Show {
+        name: Option<WorkflowName>,
+        /// Keep showing, every two seconds
+        #[arg(long)]
+        watch: bool,
+    },
+    /// Wait until the other side holds all that was committed before the call
+    Wait {
+        name: WorkflowName,
+        /// Give up after this long; 0 waits without limit
+        #[arg(long, default_value = "60s", value_parser = duration)]
+        timeout: Duration,
+    },
+    /// Compare both sides exactly, while writes go on
+    Verify {
+        name: WorkflowName,
+        /// Copy the differing rows again from the side that takes writes
+        #[arg(long)]
+        repair: bool,
+    },
+    /// Move traffic to the target, and stream its changes back
+    Switch {
+        #[command(flatten)]
+        switch: SwitchArgs,
+        /// Give up the way back: do not stream the target's changes to the source
+        #[arg(long)]
+        no_reverse: bool,
+    },
+    /// Move traffic back to the source
+    Reverse(SwitchArgs),
+    /// End a workflow whose traffic is switched, and clean up
+    Complete {
+        name: WorkflowName,
+        /// Drop the moved tables from the source
+        #[arg(long)]
+        drop_source: bool,
+        /// The source no longer exists; clean up only the target
+        #[arg(long, conflicts_with = "drop_source")]
+        source_gone: bool,
+        /// Do not ask before dropping
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// End a workflow whose traffic is not switched, and drop what it created
+    Abort {
+        name: WorkflowName,
+        /// Keep the tables and rows on the target
+        #[arg(long)]
+        keep_data: bool,
+        /// Do not ask before dropping
+        #[arg(long, short)]
+        yes: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct Databases {
+    /// The source, such as postgres://user@host/shop
+    #[arg(long, value_name = "URL")]
+    pub from: String,
+    /// The target; the database is created if it does not exist
+    #[arg(long, value_name = "URL")]
+    pub to: String,
+    /// Only these tables: table, schema.table or schema.*, separated by commas
+    #[arg(long)]
+    pub tables: Vec<String>,
+    /// All but these tables
+    #[arg(long, value_name = "TABLES")]
+    pub exclude_tables: Vec<String>,
+    /// Accept the consequence of a problem, by the id that its message gives
+    #[arg(long, value_name = "ID")]
+    pub accept: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct TuningArgs {
+    /// How many chunks, index builds or comparisons run side by side
+    #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..=32))]
+    pub jobs: u8,
+    /// How much of a table is copied in one transaction
+    #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = chunk_size)]
+    pub chunk_bytes: u64,
+}
+
+/// An empty command removes the stored one.
+#[derive(Args)]
+#[command(next_help_heading = "Hooks, stored with the workflow and run by its worker")]
+pub struct HookArgs {
+    /// Run before writes pause; if it fails, nothing is switched
+    #[arg(long, value_name = "COMMAND")]
+    pub before_pause: Option<String>,
+    /// Run once the other side takes writes
+    #[arg(long, value_name = "COMMAND")]
+    pub after_switch: Option<String>,
+    /// Run when a switch has been undone
+    #[arg(long, value_name = "COMMAND")]
+    pub on_undo: Option<String>,
+    /// End a hook that takes longer [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub hook_timeout: Option<Duration>,
+}
+
+#[derive(Args)]
+pub struct SwitchArgs {
+    pub name: WorkflowName,
+    /// Verify first, and refuse if the sides differ
+    #[arg(long)]
+    pub verify: bool,
+    /// Report what would stop the switch; move nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// The longest that writes may pause before the switch is undone
+    #[arg(long, default_value = "5s", value_parser = duration)]
+    pub timeout: Duration,
+    /// Accept the consequence of a problem, by the id that its message gives
+    #[arg(long, value_name = "ID")]
+    pub accept: Vec<String>,
+    #[command(flatten)]
+    pub hooks: HookArgs,
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = humantime::parse_duration(text).ok().filter(|parsed| *parsed <= LONGEST_DURATION);
+    parsed.ok_or_else(|| "write up to a year with its unit, such as 500ms, 30s or 2h".to_owned())
+}
+
+fn chunk_size(text: &str) -> Result<u64, String> {
+    let size = text.parse::<ByteSize>().ok().filter(|size| *size >= MIN_CHUNK);
+    size.map(|size| size.0).ok_or_else(|| format!("write at least {MIN_CHUNK}, such as 64MiB"))
+}

@@ -1,0 +1,87 @@
+//! `complete` and `abort`.
+
+use std::io::IsTerminal;
+
+use segue_core::{Error, Result};
+use segue_engine::{Aborted, CompleteOptions};
+use serde_json::json;
+
+use crate::connect;
+use crate::output::{Exit, Output};
+use crate::request::{Request, send};
+use crate::stored::{Ending, Stored};
+
+pub async fn complete(
+    stored: &Stored,
+    options: CompleteOptions,
+    yes: bool,
+    output: &Output,
+) -> Result<Exit> {
+    let (name, spec) = (&stored.name, stored.spec().await?);
+    let ending = stored.get::<Ending>().await?;
+    let mut dropped = Vec::new();
+    if options.drop_source && !matches!(ending, Some(Ending::Aborted | Ending::Aborting { .. })) {
+        let workflow = connect::workflow(name, &spec)?;
+        workflow.may_complete(options, ending.is_some()).await?;
+        dropped = workflow.complete_drops().await?;
+        confirm("source", &dropped, yes).await?;
+    }
+    if !matches!(ending, Some(Ending::Completed)) || !dropped.is_empty() {
+        send::<()>(stored, output, Request::Complete(options)).await?;
+    }
+    output.result(&json!({"workflow": name, "outcome": "completed", "dropped": dropped}), || {
+        let source =
+            match (options.drop_source || options.source_gone, spec.selection.is_everything()) {
+                (true, _) => "",
+                (false, true) => "; the source is kept, closed to writes",
+                (false, false) => "; the source's tables are kept, renamed and closed to writes",
+            };
+        format!("workflow {name} is completed{source}")
+    });
+    Ok(Exit::Done)
+}
+
+pub async fn abort(stored: &Stored, keep_data: bool, yes: bool, output: &Output) -> Result<Exit> {
+    let name = &stored.name;
+    let workflow = connect::workflow(name, &stored.spec().await?)?;
+    if let Some(ending @ (Ending::Completed | Ending::Completing(_))) = stored.get().await? {
+        return Err(crate::host::ended(stored, ending));
+    }
+    workflow.may_abort().await?;
+    let listed = if keep_data { Ok(Vec::new()) } else { workflow.abort_drops().await };
+    let dropped = listed
+        .unwrap_or_else(|_| vec!["all that Segue created there, if it can be reached".into()]);
+    confirm("target", &dropped, yes).await?;
+    let aborted: Aborted = send(stored, output, Request::Abort { keep_data }).await?;
+    for kept in &aborted.kept {
+        tracing::warn!("kept {kept}");
+    }
+    if let Some(error) = &aborted.target_error {
+        tracing::warn!(
+            "the source is free, but the target was not cleaned up: {error}\n  hint: if it comes back, abort again"
+        );
+    }
+    let target_cleaned = aborted.target_error.is_none();
+    let result = json!({"workflow": name, "outcome": "aborted", "target_cleaned": target_cleaned, "kept": aborted.kept});
+    output.result(&result, || format!("workflow {name} was aborted"));
+    Ok(Exit::Done)
+}
+
+async fn confirm(side: &str, objects: &[String], yes: bool) -> Result<()> {
+    if objects.is_empty() {
+        return Ok(());
+    }
+    tracing::info!("this drops from the {side}:\n  {}", objects.join("\n  "));
+    if yes {
+        return Ok(());
+    }
+    let mut answer = String::new();
+    if std::io::stdin().is_terminal() {
+        eprint!("drop them? [y/N] ");
+        let _ = tokio::task::block_in_place(|| std::io::stdin().read_line(&mut answer));
+    }
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err(Error::failed("nothing was dropped without a confirmation").hint("add --yes")),
+    }
+}

@@ -1,0 +1,58 @@
+mod end;
+mod once;
+mod operate;
+mod show;
+mod work;
+
+use segue_core::{Direction, Result, WorkflowName};
+use segue_engine::CompleteOptions;
+
+use crate::args::{Cli, Command};
+use crate::output::{Exit, Output};
+use crate::stored::{Spec, Stored, open_store};
+
+pub async fn run(cli: Cli, output: &Output) -> Result<Exit> {
+    let control = cli.control.as_deref();
+    let stored = async |name: WorkflowName| {
+        Result::<_>::Ok(Stored { store: open_store(control).await?, name })
+    };
+    match cli.command {
+        Command::Check { databases, copy } => {
+            once::check(Spec::new(databases, None)?, copy, output).await
+        }
+        Command::Copy { databases, tuning } => {
+            once::copy(Spec::new(databases, Some(tuning))?, output).await
+        }
+        Command::Move { name, databases, tuning, hooks } => {
+            let spec = Spec::new(databases, Some(tuning))?;
+            work::start(&stored(name).await?, spec, hooks, output).await
+        }
+        Command::Run { name, recopy, accept } => {
+            work::resume(&stored(name).await?, &recopy, accept, output).await
+        }
+        Command::Show { name, watch } => {
+            show::show(open_store(control).await?, name, watch, output).await
+        }
+        Command::Wait { name, timeout } => {
+            operate::wait(&stored(name).await?, timeout, output).await
+        }
+        Command::Verify { name, repair } => {
+            operate::verify(&stored(name).await?, repair, output).await
+        }
+        Command::Switch { switch, no_reverse } => {
+            let stored = stored(switch.name.clone()).await?;
+            operate::switch(&stored, switch, Direction::Forward, !no_reverse, output).await
+        }
+        Command::Reverse(switch) => {
+            let stored = stored(switch.name.clone()).await?;
+            operate::switch(&stored, switch, Direction::Reverse, true, output).await
+        }
+        Command::Complete { name, drop_source, source_gone, yes } => {
+            let options = CompleteOptions { drop_source, source_gone };
+            end::complete(&stored(name).await?, options, yes, output).await
+        }
+        Command::Abort { name, keep_data, yes } => {
+            end::abort(&stored(name).await?, keep_data, yes, output).await
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! `wait`, `verify`, `switch` and `reverse`.
+
+use std::time::Duration;
+
+use segue_core::{Accepted, Direction, Error, Result};
+use segue_engine::{SwitchOptions, SwitchReport, VerifyReport};
+use serde_json::json;
+
+use crate::args::SwitchArgs;
+use crate::hooks;
+use crate::output::{Exit, Output, plan, verification};
+use crate::request::{Request, send};
+use crate::stored::{Ending, Spec, Stored};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+pub async fn wait(stored: &Stored, timeout: Duration, output: &Output) -> Result<Exit> {
+    // The name of an aborted workflow may be about to be used again.
+    let exists = async || {
+        let aborted = matches!(stored.get().await?, Some(Ending::Aborted));
+        Result::<_>::Ok(!aborted && stored.get::<Spec>().await?.is_some())
+    };
+    let caught_up = async {
+        while !exists().await? {
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+        match send::<()>(stored, output, Request::Wait).await {
+            Err(_) if matches!(stored.get().await?, Some(Ending::Completed)) => Ok(()),
+            result => result,
+        }
+    };
+    let (name, limit) = (&stored.name, if timeout.is_zero() { Duration::MAX } else { timeout });
+    let Ok(result) = tokio::time::timeout(limit, caught_up).await else {
+        let state = if exists().await? { "has not caught up" } else { "has not started" };
+        let error = Error::failed(format!(
+            "workflow {name} {state} after {}",
+            humantime::format_duration(timeout)
+        ));
+        return Err(error.hint(format!("see segue show {name}, or wait longer with --timeout")));
+    };
+    result?;
+    output.result(&json!({"workflow": name, "caught_up": true}), || "caught up".to_owned());
+    Ok(Exit::Done)
+}
+
+pub async fn verify(stored: &Stored, repair: bool, output: &Output) -> Result<Exit> {
+    stored.spec().await?;
+    let report: VerifyReport = send(stored, output, Request::Verify { repair }).await?;
+    output.result(&report, || verification::text(&stored.name, &report));
+    Ok(if report.equal { Exit::Done } else { Exit::Different })
+}
+
+pub async fn switch(
+    stored: &Stored,
+    args: SwitchArgs,
+    direction: Direction,
+    way_back: bool,
+    output: &Output,
+) -> Result<Exit> {
+    let SwitchArgs { name, verify, dry_run, timeout, accept, hooks } = args;
+    stored.spec().await?;
+    if !dry_run {
+        hooks::store(stored, hooks).await?;
+    }
+    let accepted = Accepted(accept.into_iter().collect());
+    let options = SwitchOptions { direction, timeout, verify, dry_run, way_back, accepted };
+    let completed = matches!(stored.get().await?, Some(Ending::Completed));
+    let report = match direction {
+        Direction::Forward if completed => SwitchReport::unmoved(direction.to()),
+        _ => send(stored, output, Request::Switch(options)).await?,
+    };
+    plan::warn(&report.warnings);
+    let writable = report.writable;
+    output.result(&report, || match report.pause_ms {
+        Some(pause) => format!("the {writable} takes writes now; they paused for {pause:.1} ms"),
+        None if writable == direction.to() => format!("the {writable} takes writes already"),
+        None => format!("nothing stands in the way; the {writable} still takes writes"),
+    });
+    if report.switched && way_back && stored.holder().await?.is_none() {
+        tracing::warn!("no worker is running; keep the way back current with: segue run {name}");
+    }
+    let Some(error) = report.hook_error else { return Ok(Exit::Done) };
+    tracing::error!(
+        "{error}\n  hint: clients may still be pointed at the old side; this command runs the hook again"
+    );
+    Ok(Exit::HookFailed)
+}

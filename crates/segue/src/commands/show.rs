@@ -1,0 +1,63 @@
+use std::time::Duration;
+
+use segue_control::Store;
+use segue_core::{Result, WorkflowName};
+use segue_engine::Stage;
+use serde_json::json;
+
+use crate::connect;
+use crate::output::status::{Report, WorkerReport};
+use crate::output::{Exit, Output};
+use crate::request::{Request, ask};
+use crate::stored::{Ending, Entry, OwedHook, Spec, Stored, control_error};
+
+const WATCH_INTERVAL: Duration = Duration::from_secs(2);
+/// A frozen worker holds its lease for a while, and must not hang this command.
+const WORKER_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub async fn show(
+    store: Store,
+    name: Option<WorkflowName>,
+    watch: bool,
+    output: &Output,
+) -> Result<Exit> {
+    loop {
+        let read = async |name| report(&Stored { store: store.clone(), name }).await;
+        if let Some(name) = &name {
+            let report = read(name.clone()).await?;
+            output.clear_screen_if(watch);
+            output.result(&report, || report.text());
+        } else {
+            let mut reports = Vec::new();
+            for name in store.workflows(Spec::KEY).await.map_err(control_error)? {
+                reports.push(read(name.parse()?).await?);
+            }
+            output.clear_screen_if(watch);
+            output.result(&json!({"workflows": reports}), || Report::list(&reports));
+        }
+        if !watch {
+            return Ok(Exit::Done);
+        }
+        tokio::time::sleep(WATCH_INTERVAL).await;
+    }
+}
+
+async fn report(stored: &Stored) -> Result<Report> {
+    let workflow = connect::workflow(&stored.name, &stored.spec().await?)?;
+    let ending = stored.get::<Ending>().await?;
+    let status = match ending {
+        Some(Ending::Completed | Ending::Completing(_)) => workflow.ended_status(Stage::Completed),
+        Some(Ending::Aborted | Ending::Aborting { .. }) => workflow.ended_status(Stage::Aborted),
+        None => workflow.status().await,
+    };
+    let mut worker = None;
+    if let Some(holder) = stored.holder().await? {
+        let reply =
+            tokio::time::timeout(WORKER_TIMEOUT, ask(stored, &holder, &Request::Activity)).await;
+        let activity =
+            reply.ok().flatten().and_then(|reply| serde_json::from_value(reply.ok()?).ok());
+        worker = Some(WorkerReport { pid: holder.pid, activity });
+    }
+    let hook_owed = stored.get::<OwedHook>().await?.is_some();
+    Ok(Report::new(stored.name.clone(), status, worker, ending, hook_owed))
+}

@@ -1,0 +1,76 @@
+//! Gets a request to the workflow's worker, or becomes the worker for as long as it takes.
+
+use std::time::{Duration, Instant};
+
+use segue_control::Holder;
+use segue_core::{Error, Result};
+use segue_engine::{CompleteOptions, SwitchOptions};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::host::Host;
+use crate::output::Output;
+use crate::stored::Stored;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+const HOLDER_CHECK_INTERVAL: Duration = Duration::from_millis(500);
+/// `wait` is often started together with the worker that it is to wait for.
+const WORKER_START_GRACE: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    Activity,
+    Wait,
+    Verify { repair: bool },
+    Switch(SwitchOptions),
+    Complete(CompleteOptions),
+    Abort { keep_data: bool },
+}
+
+/// Every request can be repeated, so one whose worker goes away is simply made again.
+pub async fn send<T: DeserializeOwned>(
+    stored: &Stored,
+    output: &Output,
+    request: Request,
+) -> Result<T> {
+    let began = Instant::now();
+    let reply = loop {
+        if let Some(holder) = stored.holder().await? {
+            if let Some(reply) = ask(stored, &holder, &request).await {
+                break reply?;
+            }
+        } else if (!matches!(request, Request::Wait) || began.elapsed() > WORKER_START_GRACE)
+            && let Some(lease) = stored.try_lease().await?
+        {
+            let workflow = crate::connect::workflow(&stored.name, &stored.spec().await?)?;
+            break Host::new(stored, workflow, None, None)
+                .serve(lease, output, Some(request))
+                .await?;
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
+    };
+    serde_json::from_value(reply).map_err(|error| {
+        Error::failed(format!("cannot read the worker's reply: {error}"))
+            .hint("run the same version of Segue as the worker")
+    })
+}
+
+/// `None` if the holder went away or lost its lease before it answered.
+pub async fn ask(stored: &Stored, holder: &Holder, request: &Request) -> Option<Result<Value>> {
+    let reply = async { holder.call(request).await.ok()?.next().await.ok()? };
+    let replaced = async {
+        loop {
+            tokio::time::sleep(HOLDER_CHECK_INTERVAL).await;
+            if stored.holder().await.is_ok_and(|now| now.as_ref() != Some(holder)) {
+                return None;
+            }
+        }
+    };
+    tokio::select! {
+        biased;
+        reply = reply => reply,
+        none = replaced => none,
+    }
+}

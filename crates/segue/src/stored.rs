@@ -1,0 +1,106 @@
+//! What the control store holds for a workflow. Its state is not among it: databases tell that.
+
+use segue_control::Store;
+use segue_core::{Accepted, Direction, Error, Result, Selection, WorkflowName};
+use segue_engine::{CompleteOptions, Tuning};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::args::{Databases, TuningArgs};
+
+pub trait Entry: Serialize + DeserializeOwned + Sync {
+    const KEY: &'static str;
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Spec {
+    pub from: String,
+    pub to: String,
+    pub selection: Selection,
+    pub accepted: Accepted,
+    pub tuning: Tuning,
+}
+
+impl Entry for Spec {
+    const KEY: &'static str = "spec";
+}
+
+impl Spec {
+    pub fn new(databases: Databases, tuning: Option<TuningArgs>) -> Result<Self> {
+        let (jobs, chunk_bytes) = tuning.map_or((1, u64::MAX), |t| (t.jobs.into(), t.chunk_bytes));
+        Ok(Self {
+            from: databases.from,
+            to: databases.to,
+            selection: Selection::parse(&databases.tables, &databases.exclude_tables)?,
+            accepted: Accepted(databases.accept.into_iter().collect()),
+            tuning: Tuning { jobs, chunk_bytes },
+        })
+    }
+}
+
+/// Stored when a workflow begins to end, so that whoever comes next finishes the job.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Completing(CompleteOptions),
+    Aborting { keep_data: bool },
+    Completed,
+    Aborted,
+}
+
+impl Entry for Ending {
+    const KEY: &'static str = "ending";
+}
+
+/// A switch in this direction has begun, and the hook for its outcome has not yet succeeded.
+#[derive(Serialize, Deserialize)]
+pub struct OwedHook(pub Direction);
+
+impl Entry for OwedHook {
+    const KEY: &'static str = "owed_hook";
+}
+
+/// One workflow's entries.
+#[derive(Clone)]
+pub struct Stored {
+    pub store: Store,
+    pub name: WorkflowName,
+}
+
+pub fn control_error(error: segue_control::Error) -> Error {
+    Error::failed(error.to_string())
+}
+
+pub async fn open_store(location: Option<&str>) -> Result<Store> {
+    Store::open(location).await.map_err(control_error)
+}
+
+impl Stored {
+    pub async fn get<T: Entry>(&self) -> Result<Option<T>> {
+        self.store.get(self.name.as_str(), T::KEY).await.map_err(control_error)
+    }
+
+    pub async fn put<T: Entry>(&self, entry: &T) -> Result<()> {
+        self.store.put(self.name.as_str(), T::KEY, entry).await.map_err(control_error)
+    }
+
+    pub async fn delete<T: Entry>(&self) -> Result<()> {
+        self.store.delete(self.name.as_str(), T::KEY).await.map_err(control_error)
+    }
+
+    pub async fn spec(&self) -> Result<Spec> {
+        self.get().await?.ok_or_else(|| {
+            Error::failed(format!("there is no workflow {} in this control store", self.name)).hint(
+                "segue show lists them; on another machine, repeat the segue move command to resume",
+            )
+        })
+    }
+
+    pub async fn holder(&self) -> Result<Option<segue_control::Holder>> {
+        self.store.holder(self.name.as_str()).await.map_err(control_error)
+    }
+
+    pub async fn try_lease(&self) -> Result<Option<segue_control::Lease>> {
+        self.store.try_lease(self.name.as_str()).await.map_err(control_error)
+    }
+}
