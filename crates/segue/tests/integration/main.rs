@@ -1,1 +1,3 @@
 //! Tests through the binary, against real servers.
+
+mod support;
