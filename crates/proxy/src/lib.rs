@@ -1,0 +1,1 @@
+//! Holds and moves client sessions while a route changes.
