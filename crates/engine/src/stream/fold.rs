@@ -42,7 +42,7 @@ impl<'a> Fold<'a> {
             {
                 Entry::Occupied(written) => written.into_mut().update(row),
                 Entry::Vacant(free) => {
-                    drop(free.insert(Written { origin: Some(key), cells: row.0.into() }))
+                    free.insert(Written { origin: Some(key), cells: row.0.into() });
                 }
             },
             Event::Update { old_key, key, row, .. } => {
