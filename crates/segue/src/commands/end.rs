@@ -51,6 +51,8 @@ pub async fn abort(stored: &Stored, keep_data: bool, yes: bool, output: &Output)
     let listed = if keep_data { Ok(Vec::new()) } else { workflow.abort_drops().await };
     let dropped = listed
         .unwrap_or_else(|_| vec!["all that Segue created there, if it can be reached".into()]);
+    // Our own connections would keep the target database from being dropped.
+    drop(workflow);
     confirm("target", &dropped, yes).await?;
     let aborted: Aborted = send(stored, output, Request::Abort { keep_data }).await?;
     for kept in &aborted.kept {
