@@ -1,0 +1,66 @@
+//! Findings, worded alike.
+
+use segue_core::{Error, Finding, Severity};
+
+use crate::sql::join;
+
+pub fn blocker(
+    id: impl Into<String>,
+    message: impl Into<String>,
+    remedy: impl Into<String>,
+) -> Finding {
+    Finding::new(Severity::Blocker, id, message, remedy)
+}
+
+pub fn warning(
+    id: impl Into<String>,
+    message: impl Into<String>,
+    remedy: impl Into<String>,
+) -> Finding {
+    Finding::new(Severity::Warning, id, message, remedy)
+}
+
+/// `consequence` says what accepting does, and follows "to".
+pub fn choice(
+    id: impl Into<String>,
+    message: impl Into<String>,
+    fix: impl AsRef<str>,
+    consequence: impl AsRef<str>,
+) -> Finding {
+    let id = id.into();
+    let (fix, consequence) = (fix.as_ref(), consequence.as_ref());
+    let remedy = format!("{fix}\nor pass --accept {} to {consequence}", shell_word(&id));
+    Finding::new(Severity::Choice, id, message, remedy)
+}
+
+pub fn from_error(id: impl Into<String>, error: Error, fallback_remedy: &str) -> Finding {
+    blocker(id, error.message, error.hint.unwrap_or_else(|| fallback_remedy.to_owned()))
+}
+
+/// The same finding, as advance notice of what will stop the switch.
+pub fn for_later(finding: Finding) -> Finding {
+    let later = match finding.severity {
+        Severity::Blocker => "the switch will refuse",
+        Severity::Choice => "the switch will ask about it",
+        Severity::Warning => return finding,
+    };
+    warning(finding.id, format!("{}; {later}", finding.message), finding.remedy)
+}
+
+pub fn shell_word(text: &str) -> String {
+    if text.chars().all(|c| c.is_ascii_alphanumeric() || "_-.:".contains(c)) {
+        text.to_owned()
+    } else {
+        format!("'{}'", text.replace('\'', "'\\''"))
+    }
+}
+
+/// The first few, and how many more there are.
+pub fn some_of(names: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 5;
+    let shown = join(names.iter().take(SHOWN), ", ");
+    match names.len().saturating_sub(SHOWN) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}

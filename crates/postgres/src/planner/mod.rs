@@ -1,0 +1,91 @@
+//! The work that knows both databases: checks, the target's schema, and data outside tables.
+
+mod checks;
+mod database;
+mod finding;
+mod large_objects;
+mod plan;
+mod plpgsql;
+mod probe;
+mod refresh;
+mod rehearsal;
+mod roles;
+mod script;
+mod server;
+mod source_cleanup;
+mod switch;
+
+use async_trait::async_trait;
+use segue_core::{
+    Accepted, Direction, Epoch, Finding, Job, Plan, Planner, Result, Role, Step, Table,
+};
+
+use crate::Postgres;
+use crate::catalog::Relation;
+
+pub struct PostgresPlanner {
+    source: Postgres,
+    target: Postgres,
+}
+
+impl PostgresPlanner {
+    pub fn new(source: Postgres, target: Postgres) -> Self {
+        Self { source, target }
+    }
+
+    /// The side that changes leave, and the side that they reach.
+    fn sides(&self, direction: Direction) -> (&Postgres, &Postgres) {
+        match direction.from() {
+            Role::Source => (&self.source, &self.target),
+            Role::Target => (&self.target, &self.source),
+        }
+    }
+}
+
+#[async_trait]
+impl Planner for PostgresPlanner {
+    async fn plan(&self, job: Job, accepted: &Accepted) -> Result<Plan> {
+        plan::make(&self.source, &self.target, job, accepted).await
+    }
+
+    async fn create_target(&self) -> Result<()> {
+        database::create_if_missing(&self.source, &self.target).await
+    }
+
+    async fn drop_target_if_empty(&self) -> Result<bool> {
+        database::drop_if_empty(&self.target).await
+    }
+
+    async fn check_switch(
+        &self,
+        direction: Direction,
+        tables: &[Table],
+        way_back: bool,
+    ) -> Result<Vec<Finding>> {
+        let (from, to) = self.sides(direction);
+        switch::check(from, to, tables, way_back).await
+    }
+
+    async fn carry_loose_data(&self, direction: Direction, epoch: Epoch) -> Result<()> {
+        let (from, to) = self.sides(direction);
+        large_objects::carry(from, to, epoch).await
+    }
+
+    async fn refresh_steps(&self, direction: Direction) -> Result<Vec<Step>> {
+        let (from, to) = self.sides(direction);
+        refresh::steps(from, to).await
+    }
+
+    async fn drop_source_steps(&self) -> Result<Vec<Step>> {
+        source_cleanup::drop_steps(&self.source).await
+    }
+
+    async fn retire_source_steps(&self) -> Result<Vec<Step>> {
+        source_cleanup::retire_steps(&self.source, &self.target).await
+    }
+}
+
+/// The selected ones among `relations`, partitioned parents too.
+fn selected<'a>(db: &Postgres, relations: &'a [Relation]) -> Vec<&'a Relation> {
+    relations.iter().filter(|relation| db.selection.includes(relation.lineage())).collect()
+}

@@ -1,0 +1,81 @@
+//! What becomes of the source's tables once they have moved.
+
+use std::collections::BTreeSet;
+
+use segue_core::{Phase, Result, Step, TableName};
+
+use super::script::drop_statement;
+use super::selected;
+use crate::Postgres;
+use crate::dump::{Dump, Object};
+use crate::sql::{qualified, quote_ident};
+
+const MAX_NAME_BYTES: usize = 63;
+
+pub async fn drop_steps(source: &Postgres) -> Result<Vec<Step>> {
+    let (dump, scope) = Dump::of_selection(source).await?;
+    let tables = dump.objects.iter().zip(&scope).map(|(o, moves)| *moves && o.kind() == "TABLE");
+    let doomed = dump.spread(tables.collect(), |place| scope[place]);
+    let step = |(place, object): (usize, &Object)| {
+        Some(Step {
+            phase: Phase::Tables,
+            label: object.name.clone(),
+            sql: drop_statement(&dump, place)?,
+            undo: None,
+            table: dump.table(place),
+        })
+    };
+    Ok(dump.marked(&doomed).rev().filter_map(step).collect())
+}
+
+/// A table still has to be renamed if the target has one of its name.
+pub async fn retire_steps(source: &Postgres, target: &Postgres) -> Result<Vec<Step>> {
+    let (here, there) = tokio::try_join!(source.relations(), target.relations())?;
+    let moved: BTreeSet<_> = selected(target, &there).into_iter().map(|r| &r.name).collect();
+    let sql = "SELECT nspname, name FROM pg_namespace n JOIN (
+                 SELECT relnamespace, relname FROM pg_class UNION SELECT typnamespace, typname FROM pg_type
+               ) names (schema, name) ON schema = n.oid WHERE name LIKE '%moved%'";
+    let rows = source.session().await?.rows(sql, &[]).await?;
+    let mut taken: BTreeSet<_> =
+        rows.iter().map(|r| TableName::new(r.text(0), r.text(1))).collect();
+    taken.extend(moved.iter().copied().cloned());
+
+    let mut tables: Vec<_> = here.iter().filter(|table| moved.contains(&table.name)).collect();
+    tables.sort_by_key(|table| table.ancestors.len());
+    let mut steps = Vec::new();
+    for table in tables {
+        let retired = retired_name(&table.name, &taken);
+        let (old, new) = (qualified(&table.name), quote_ident(&retired.name));
+        steps.push(Step {
+            phase: Phase::Tables,
+            label: format!("TABLE {} to {retired}", table.name),
+            sql: format!("ALTER TABLE {old} RENAME TO {new};"),
+            undo: None,
+            table: Some(table.name.clone()),
+        });
+        taken.insert(retired);
+    }
+    Ok(steps)
+}
+
+fn retired_name(table: &TableName, taken: &BTreeSet<TableName>) -> TableName {
+    let candidate = |number: u32| {
+        let suffix = if number == 1 { "_moved".to_owned() } else { format!("_moved{number}") };
+        let stem = &table.name[..table.name.floor_char_boundary(MAX_NAME_BYTES - suffix.len())];
+        TableName::new(&table.schema, format!("{stem}{suffix}"))
+    };
+    (1..).map(candidate).find(|name| !taken.contains(name)).expect("numbers outlast names")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retired_names_fit_and_do_not_collide() {
+        let table = TableName::new("s", "é".repeat(31));
+        let first = retired_name(&table, &BTreeSet::new());
+        assert_eq!(first.name, "é".repeat(28) + "_moved");
+        assert_eq!(retired_name(&table, &[first].into()).name, "é".repeat(28) + "_moved2");
+    }
+}
