@@ -4,12 +4,12 @@ use segue_testkit::{Database, NEWEST, Output, Process, Role, Segue, Server, left
 
 pub type Environment<'a> = &'a [(&'a str, &'a str)];
 
-pub struct Fixture {
+pub struct Fixture<D = Database> {
     /// The workflow's name, which no other test uses.
     pub name: String,
     pub segue: Segue,
-    pub source: Database,
-    pub target: Database,
+    pub source: D,
+    pub target: D,
     /// The URLs that commands are given: `admin`'s, unless a test replaces them.
     pub from: String,
     pub to: String,
@@ -41,7 +41,9 @@ impl Fixture {
         let name = format!("move_{}", source.name());
         Self { name, segue: segue(), from: source.url(), to: target.url(), source, target }
     }
+}
 
+impl<D> Fixture<D> {
     /// Runs `check` or `copy`, which take the URLs and no name.
     #[track_caller]
     pub fn once(&self, command: &str, options: &[&str]) -> Output {
