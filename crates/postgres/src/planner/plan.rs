@@ -9,7 +9,7 @@ use super::database::{Locale, Scratch};
 use super::finding::{blocker, from_error};
 use super::rehearsal::rehearse;
 use super::roles::{self, Roles};
-use super::script::{Inputs, Script};
+use super::script::{DATABASE_ACL, Inputs, PUBLIC_ACL, Script};
 use super::server::Server;
 use super::{large_objects, selected};
 use crate::Postgres;
@@ -211,10 +211,8 @@ fn wanted(dump: &Dump, scope: &[bool], target: &Dump) -> Vec<bool> {
             let object = &dump.objects[place];
             let Some(theirs) = there.get(object.name.as_str()) else { return false };
             // Every target has these, so having them says nothing of what the user wants.
-            let is_public_acl = object.name == "ACL ON SCHEMA public";
-            let differs = theirs.entry.sql != object.entry.sql;
-            !(object.is_built_in()
-                || ((is_public_acl || object.name == "ACL ON DATABASE") && differs))
+            let is_given_acl = [PUBLIC_ACL, DATABASE_ACL].contains(&object.name.as_str());
+            !(object.is_built_in() || (is_given_acl && theirs.entry.sql != object.entry.sql))
         })
     };
     (0..scope.len()).map(|place| scope[place] && !is_supplied(place)).collect()

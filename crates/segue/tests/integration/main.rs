@@ -1,17 +1,34 @@
 //! Tests through the binary, against real servers.
 
 mod abort;
+mod check;
 mod command_line;
 mod complete;
 mod conformance;
 mod crashes;
 mod failpoints;
+mod fence;
 mod hooks;
 mod lifecycle;
+mod memory;
 mod outages;
 mod pagila;
+mod random_changes;
 mod round_trip;
+mod running;
+mod schema;
+mod schema_changes;
+mod settle;
 mod shop;
+mod slots;
+mod snapshot;
+mod source_health;
+mod stream;
 mod support;
 mod switching;
 mod twins;
+mod unstreamed;
+mod value_samples;
+mod values;
+mod verify;
+mod visibility;

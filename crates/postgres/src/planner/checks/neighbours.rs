@@ -44,10 +44,12 @@ pub async fn consumers(
 }
 
 pub async fn subscriptions(session: &mut Session, tables: &[&Relation]) -> Result<Vec<Finding>> {
+    // Older servers let nobody read `pg_subscription.oid`.
     let sql = "
-        SELECT subname FROM pg_subscription s WHERE subenabled
+        SELECT DISTINCT subname FROM pg_subscription JOIN pg_stat_subscription USING (subname)
+        WHERE subenabled
           AND subdbid = (SELECT oid FROM pg_database WHERE datname = current_database())
-          AND s.oid IN (SELECT srsubid FROM pg_subscription_rel WHERE srrelid = ANY ($1::oid[]))
+          AND subid IN (SELECT srsubid FROM pg_subscription_rel WHERE srrelid = ANY ($1::oid[]))
         ORDER BY 1";
     let role = session.role();
     let subscriptions = session.rows(sql, &[&lineage_ids(tables)]).await?;

@@ -2,12 +2,15 @@
 
 use segue_core::Phase;
 
-use super::Builder;
+use super::{Builder, Stake};
 use crate::dump::text::{statements, words};
 use crate::dump::{Object, SETTING};
 use crate::planner::plpgsql::{block, execute, execute_on_database, unless_gone};
 use crate::planner::roles::named_in;
 use crate::sql::join;
+
+pub const PUBLIC_ACL: &str = "ACL ON SCHEMA public";
+pub const DATABASE_ACL: &str = "ACL ON DATABASE";
 
 impl Builder<'_> {
     /// Adds grants, or a comment or setting of the database or of `public`.
@@ -21,9 +24,14 @@ impl Builder<'_> {
         // A role that cannot be created takes only its own grants with it.
         let names_new_role = all.iter().any(|s| !self.makers_of(&named_in(s)).is_empty());
         let separable = names_new_role && !all.iter().any(|s| s.starts_with("SET "));
+        let guard = ownership_guard(object);
         for group in all.chunks(if separable { 1 } else { all.len().max(1) }) {
             let commands = join(group.iter().map(|statement| command(statement)), " ");
-            let mut task = self.task(place, phase, block(&format!("BEGIN {commands} END")));
+            let mut task = self.task(place, phase, block(&format!("BEGIN {guard} {commands} END")));
+            if object.name == PUBLIC_ACL {
+                let remedy = format!("on the target, as a superuser: {};", group.join("; "));
+                task.stake = Stake::Detail { id: "public-grants".to_owned(), remedy };
+            }
             for statement in group {
                 let roles = named_in(statement);
                 task.needs.extend(self.makers_of(&roles));
@@ -46,6 +54,20 @@ impl Builder<'_> {
         let commands = inverses.map(|s| command(&s)).chain(before.map(command));
         unless_gone(&join(commands, " "))
     }
+}
+
+/// Where the account is no owner but has some right, a grant only warns and does nothing.
+fn ownership_guard(object: &Object) -> String {
+    let owner = match object.name.as_str() {
+        PUBLIC_ACL => "nspowner FROM pg_namespace WHERE nspname = 'public'",
+        DATABASE_ACL => "datdba FROM pg_database WHERE datname = current_database()",
+        _ => return String::new(),
+    };
+    format!(
+        "IF NOT pg_has_role((SELECT {owner}), 'USAGE') THEN
+           RAISE insufficient_privilege USING MESSAGE = 'only its owner may grant on it';
+         END IF;"
+    )
 }
 
 /// The statement as a PL/pgSQL command that works in whichever database runs it.

@@ -9,6 +9,7 @@ mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use grants::{DATABASE_ACL, PUBLIC_ACL};
 pub use objects::drop_statement;
 use segue_core::{Finding, Phase, Step};
 
