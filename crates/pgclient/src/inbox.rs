@@ -30,6 +30,10 @@ impl Inbox {
         self.bytes.len() - self.consumed
     }
 
+    pub fn unread(&self) -> &[u8] {
+        &self.bytes[self.consumed..]
+    }
+
     pub fn next(&mut self) -> Result<Option<Frame>> {
         let frame = self.frame_at(self.consumed)?;
         if let Some(frame) = &frame {

@@ -15,7 +15,7 @@ mod wire;
 
 pub use cancel::Canceller;
 pub use config::Config;
-pub use connection::{Connection, CopyChunk, Param};
+pub use connection::{Admission, Connection, CopyChunk, Detached, Param, Stream};
 pub use error::{Error, Result, ServerError};
 pub use quote::{quote_ident, quote_literal};
 pub use replication::{ReplicationReader, ReplicationWriter};

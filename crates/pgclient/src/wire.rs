@@ -8,16 +8,16 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Buf;
 use socket2::SockRef;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::AsyncWrite;
 use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::client::TlsStream;
 
 use crate::inbox::{Frame, Inbox};
-use crate::{Error, Result};
+use crate::{Error, Result, Stream};
 
 const READ_BYTES: usize = 256 << 10;
 
-pub(crate) trait Transport: AsyncRead + AsyncWrite + Unpin + Send + Sync {
+pub(crate) trait Transport: Stream {
     fn socket(&self) -> SockRef<'_>;
 }
 

@@ -1,1 +1,20 @@
-//! Holds and moves client sessions while a route changes.
+//! A proxy that holds its clients between transactions and moves them when their route changes.
+//!
+//! `traffic` routes, holds and drains, and knows no protocol. `sql` reads statements. `postgres`
+//! speaks to clients and servers.
+
+mod postgres;
+mod proxy;
+mod sql;
+mod traffic;
+mod workers;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use proxy::{Options, Proxy};
+pub use traffic::Hold;
+
+/// A panic in one session must not take the others with it.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -2,6 +2,7 @@
 
 pub mod copy_text;
 pub mod pgoutput;
+pub mod protocol;
 pub mod replication;
 pub mod text_array;
 

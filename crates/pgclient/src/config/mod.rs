@@ -1,5 +1,6 @@
 //! Where and how to connect, gathered as libpq does: the URL, then a service, then PG* variables.
 
+mod anonymous;
 mod hosts;
 mod options;
 mod passfile;
@@ -29,6 +30,8 @@ pub struct Config {
     /// The database that the URL named, which `with_database` does not change.
     url_database: String,
     passfile: Option<PathBuf>,
+    /// `None` leaves it to the server.
+    client_encoding: Option<&'static str>,
     pub(crate) hosts: Vec<Host>,
     pub(crate) session_kind: SessionKind,
     pub(crate) channel_binding: ChannelBinding,
@@ -60,6 +63,7 @@ impl Config {
         let database = settings.get("dbname").unwrap_or(&user).to_owned();
         Ok(Self {
             passfile: settings.path("passfile").or_else(|| Some(home.as_ref()?.join(".pgpass"))),
+            client_encoding: Some("UTF8"),
             hosts: hosts::parse(&settings)?,
             session_kind: SessionKind::parse(&settings)?,
             channel_binding: ChannelBinding::parse(&settings)?,
@@ -142,7 +146,7 @@ impl Config {
         [
             ("user", Some(self.user())),
             ("database", Some(self.database())),
-            ("client_encoding", Some("UTF8")),
+            ("client_encoding", self.client_encoding),
             ("options", setting("options")),
             ("application_name", application),
         ]

@@ -19,12 +19,13 @@ const SASL: u32 = 10;
 const SASL_CONTINUE: u32 = 11;
 const SASL_FINAL: u32 = 12;
 
-pub(super) async fn authenticate(link: &mut Link, config: &Config, host: &Host) -> Result<()> {
+/// Tells whether the server asked for the password.
+pub(super) async fn authenticate(link: &mut Link, config: &Config, host: &Host) -> Result<bool> {
     let (method, data) = next_request(&mut link.wire).await?;
     match method {
         SASL => scram(link, &data, &config.password(host)?, config.channel_binding).await?,
         _ if config.channel_binding == ChannelBinding::Require => return Err(binding_missing()),
-        OK => return Ok(()),
+        OK => return Ok(false),
         CLEARTEXT => send_password(&mut link.wire, &config.password(host)?).await?,
         MD5 => {
             let salt = data.try_into().map_err(|_| Error::malformed("MD5 salt"))?;
@@ -38,7 +39,7 @@ pub(super) async fn authenticate(link: &mut Link, config: &Config, host: &Host) 
             )));
         }
     }
-    expect_request(&mut link.wire, OK).await.map(drop)
+    expect_request(&mut link.wire, OK).await.map(|_| true)
 }
 
 async fn scram(

@@ -14,7 +14,7 @@ use postgres_protocol::message::frontend;
 pub(crate) use self::endpoint::Endpoint;
 use self::endpoint::{Address, Encryption};
 use crate::config::{Host, SessionKind, SslMode};
-use crate::{Config, Connection, Error, Result};
+use crate::{Admission, Config, Connection, Error, Result};
 
 const CANNOT_CONNECT_NOW: &str = "57P03";
 /// What a server answers when no `pg_hba.conf` line admits the connection.
@@ -114,8 +114,12 @@ impl Dialer<'_> {
         endpoint.encryption =
             if link.certificate.is_some() { Encryption::Required } else { Encryption::Off };
         link.wire.send(self.greeting).await?;
-        auth::authenticate(&mut link, self.config, host).await?;
-        Connection::start(link.wire, endpoint.clone()).await
+        let admission = match auth::authenticate(&mut link, self.config, host).await? {
+            true => Admission::Password,
+            false if host.is_socket_folder() => Admission::LocalSocket,
+            false => Admission::Address,
+        };
+        Connection::start(link.wire, endpoint.clone(), admission).await
     }
 
     async fn check_kind(&self, connection: &mut Connection) -> Result<()> {

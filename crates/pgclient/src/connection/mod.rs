@@ -1,6 +1,7 @@
 //! A logged-in session, and the rules that every exchange on it follows.
 
 mod copy;
+mod detach;
 mod pipeline;
 mod query;
 mod statements;
@@ -11,6 +12,7 @@ use std::{fmt, io, sync::Arc};
 use bytes::Buf;
 
 pub use self::copy::CopyChunk;
+pub use self::detach::{Admission, Detached, Stream};
 pub use self::pipeline::Param;
 use self::{pipeline::Pipeline, statements::Statements};
 use crate::connect::Endpoint;
@@ -20,6 +22,7 @@ use crate::{Canceller, Config, Error, Result, ServerError};
 
 pub struct Connection {
     wire: Wire,
+    admission: Admission,
     state: State,
     in_transaction: bool,
     parameters: HashMap<String, String>,
@@ -45,9 +48,14 @@ impl Connection {
     }
 
     /// Takes over a wire on which authentication has just succeeded.
-    pub(crate) async fn start(wire: Wire, endpoint: Endpoint) -> Result<Self> {
+    pub(crate) async fn start(
+        wire: Wire,
+        endpoint: Endpoint,
+        admission: Admission,
+    ) -> Result<Self> {
         let mut connection = Self {
             wire,
+            admission,
             state: State::Busy,
             in_transaction: false,
             parameters: HashMap::new(),

@@ -1,0 +1,154 @@
+//! PostgreSQL's side of the proxy: logins, sessions, and what it takes to move them.
+
+mod account;
+mod catalog;
+mod handle;
+mod inspect;
+mod link;
+mod login;
+mod pipe;
+mod script;
+mod session;
+mod state;
+mod statement;
+mod types;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use segue_wire::Malformed;
+use socket2::{SockRef, TcpKeepalive};
+use tokio::net::TcpStream;
+
+use self::catalog::Catalogs;
+use self::handle::Handle;
+use self::login::{Arrival, Door};
+use self::session::Session;
+use crate::traffic::Board;
+use crate::{Options, lock};
+
+/// Finds clients that vanished, whose transactions would otherwise stay open.
+const KEEPALIVE_IDLE: Duration = Duration::from_secs(30);
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
+
+pub struct Frontend {
+    board: Arc<Board>,
+    door: Door,
+    catalogs: Catalogs,
+    /// The sessions that are logged in, by seat.
+    handles: Mutex<BTreeMap<u64, Arc<Handle>>>,
+}
+
+impl Frontend {
+    pub fn new(options: &Options, board: Arc<Board>) -> segue_core::Result<Self> {
+        let door = Door::new(options)?;
+        Ok(Self { board, door, catalogs: Catalogs::default(), handles: Mutex::default() })
+    }
+
+    pub fn clients(&self) -> usize {
+        lock(&self.handles).len()
+    }
+
+    pub async fn serve(self: Arc<Self>, socket: std::net::TcpStream, peer: SocketAddr) {
+        let keepalive =
+            TcpKeepalive::new().with_time(KEEPALIVE_IDLE).with_interval(KEEPALIVE_INTERVAL);
+        let socket = (socket.set_nodelay(true))
+            .and_then(|()| SockRef::from(&socket).set_tcp_keepalive(&keepalive))
+            .and_then(|()| TcpStream::from_std(socket));
+        let Ok(socket) = socket else { return };
+        // What only a login needs is boxed, so that an idle session does not carry it.
+        match Box::pin(self.door.receive(socket, peer, &self.board)).await {
+            Some(Arrival::Client(client, account)) => {
+                Box::new(Session::new(self, client, account)).run().await;
+            }
+            Some(Arrival::Cancel { key, connection }) => {
+                let handle = lock(&self.handles).values().find(|it| it.has_key(key)).cloned();
+                if let Some(handle) = handle {
+                    Box::pin(handle.cancel()).await;
+                }
+                // The client takes the close to mean that its request can hit no later statement.
+                drop(connection);
+            }
+            None => {}
+        }
+    }
+}
+
+/// An error in the proxy's own words.
+#[derive(Debug, Clone, PartialEq, Eq)]
+struct Complaint {
+    code: String,
+    message: String,
+    hint: Option<String>,
+}
+
+impl Complaint {
+    fn new(code: &str, message: impl Into<String>) -> Self {
+        Self { code: code.to_owned(), message: message.into(), hint: None }
+    }
+
+    fn hint(self, hint: &str) -> Self {
+        Self { hint: Some(hint.to_owned()), ..self }
+    }
+
+    fn encode(&self, severity: &str, out: &mut Vec<u8>) {
+        let Self { code, message, hint } = self;
+        segue_wire::protocol::backend::error(out, severity, code, message, hint.as_deref());
+    }
+}
+
+/// Why a session ends.
+#[derive(Debug)]
+enum End {
+    /// The client has gone, or has been told already.
+    Quiet,
+    Fatal(Box<Complaint>),
+}
+
+impl End {
+    fn fatal(code: &str, message: impl Into<String>) -> Self {
+        Complaint::new(code, message).into()
+    }
+
+    fn server_lost() -> Self {
+        Self::fatal(code::CONNECTION_FAILURE, "the proxy lost its connection to the server")
+    }
+}
+
+impl From<Complaint> for End {
+    fn from(complaint: Complaint) -> Self {
+        Self::Fatal(Box::new(complaint))
+    }
+}
+
+impl From<Malformed> for End {
+    fn from(_: Malformed) -> Self {
+        Self::fatal(code::PROTOCOL_VIOLATION, "malformed message")
+    }
+}
+
+/// SQLSTATEs.
+mod code {
+    pub const ADMIN_SHUTDOWN: &str = "57P01";
+    pub const CANCELED: &str = "57014";
+    pub const CONNECTION_FAILURE: &str = "08006";
+    pub const FAILED_TRANSACTION: &str = "25P02";
+    pub const FENCED: &str = "SG001";
+    pub const LIMIT_EXCEEDED: &str = "54000";
+    pub const NOT_AUTHORIZED: &str = "28000";
+    pub const NOT_SUPPORTED: &str = "0A000";
+    pub const PROTOCOL_VIOLATION: &str = "08P01";
+    pub const READ_ONLY: &str = "25006";
+    pub const SYSTEM_ERROR: &str = "58000";
+    pub const UNKNOWN_DATABASE: &str = "3D000";
+    pub const WRONG_PASSWORD: &str = "28P01";
+}
+
+fn random<const BYTES: usize>() -> Result<[u8; BYTES], End> {
+    let mut bytes = [0; BYTES];
+    ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut bytes)
+        .map_err(|_| End::fatal(code::SYSTEM_ERROR, "the proxy has no source of random numbers"))?;
+    Ok(bytes)
+}

@@ -1,0 +1,158 @@
+//! The proxy as its owner sees it.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::io::Errno;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use segue_core::{Error, Finding, Result, Route};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::sync::RwLock;
+
+use crate::postgres::Frontend;
+use crate::traffic::{Board, Hold};
+use crate::workers::Workers;
+
+/// Room for a whole pool that reconnects at once.
+const BACKLOG: u32 = 4096;
+const ACCEPT_RETRY: Duration = Duration::from_millis(50);
+
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    pub listen: String,
+    pub cell: Option<String>,
+    /// The certificate chain and its key.
+    pub tls: Option<(PathBuf, PathBuf)>,
+    /// Names and passwords of the clients that log in with SCRAM.
+    pub users: Option<PathBuf>,
+}
+
+/// Sessions end when the last clone is dropped.
+#[derive(Clone)]
+pub struct Proxy(Arc<Inner>);
+
+struct Inner {
+    /// `None` once the proxy has shut down.
+    listener: RwLock<Option<TcpListener>>,
+    address: SocketAddr,
+    board: Arc<Board>,
+    frontend: Arc<Frontend>,
+    workers: Workers,
+}
+
+impl Proxy {
+    pub async fn bind(options: Options, route: Route) -> Result<Self> {
+        let board = Arc::new(Board::new(route, options.cell.clone()));
+        let frontend = Arc::new(Frontend::new(&options, board.clone())?);
+        let cannot_listen = |error| {
+            Error::failed(format!("cannot listen on {}: {error}", options.listen))
+                .hint("give a free address and port, such as 127.0.0.1:6432")
+        };
+        let listener = listen(&options.listen).await.map_err(cannot_listen)?;
+        let address = listener.local_addr().map_err(cannot_listen)?;
+        let workers = Workers::start()
+            .map_err(|error| Error::failed(format!("cannot start the proxy's threads: {error}")))?;
+        let listener = RwLock::new(Some(listener));
+        Ok(Self(Arc::new(Inner { listener, address, board, frontend, workers })))
+    }
+
+    pub fn local_address(&self) -> SocketAddr {
+        self.0.address
+    }
+
+    /// Accepts clients, and returns only if the listener breaks. After [`Proxy::shut_down`] it
+    /// waits for ever.
+    pub async fn serve(&self) -> Error {
+        let limit = getrlimit(Resource::Nofile);
+        // A system that refuses still serves as many clients as it did before.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+        if let Some(listener) = &*self.0.listener.read().await {
+            tokio::select! {
+                error = self.accept_all(listener) => return error,
+                () = self.0.board.closing() => {}
+            }
+        }
+        std::future::pending().await
+    }
+
+    async fn accept_all(&self, listener: &TcpListener) -> Error {
+        let mut failing = false;
+        loop {
+            let accepted = listener.accept().await;
+            match accepted.and_then(|(socket, peer)| Ok((socket.into_std()?, peer))) {
+                Ok((socket, peer)) => {
+                    failing = false;
+                    self.0.workers.spawn(self.0.frontend.clone().serve(socket, peer));
+                }
+                Err(error) => {
+                    if matches!(Errno::from_io_error(&error), Some(Errno::BADF | Errno::INVAL)) {
+                        return Error::failed(format!("cannot accept clients: {error}"));
+                    }
+                    if !std::mem::replace(&mut failing, true) {
+                        tracing::warn!("cannot accept a client, and will keep trying: {error}");
+                    }
+                    tokio::time::sleep(ACCEPT_RETRY).await;
+                }
+            }
+        }
+    }
+
+    /// Each session moves at its next transaction boundary. An older revision is ignored.
+    pub fn set_route(&self, route: Route) {
+        self.0.board.set_route(route);
+    }
+
+    /// Says that the route has just been read from where it is kept.
+    pub fn confirm_route(&self) {
+        self.0.board.freshness.confirm();
+    }
+
+    /// Resolves when the route should be read at once.
+    pub async fn route_wanted(&self) {
+        self.0.board.freshness.wanted().await;
+    }
+
+    /// What would break if `next` became the route.
+    pub async fn inspect(&self, next: &Route) -> Vec<Finding> {
+        let mut findings = self.0.frontend.inspect(next).await;
+        findings.extend(self.0.board.splits.findings(next, self.0.board.cell()));
+        findings
+    }
+
+    /// Opens the connections that `next` will need, so that the pause holds no login.
+    pub async fn prepare(&self, next: &Route) {
+        self.0.frontend.prepare(next).await;
+    }
+
+    /// Makes new primary transactions that `next` would send elsewhere wait, and returns once the
+    /// open ones have ended. After `wait` it lets traffic flow again and describes those left.
+    pub async fn hold(&self, next: &Route, wait: Duration) -> Result<Hold, Vec<String>> {
+        self.0.board.hold(next, wait).await
+    }
+
+    /// Stops accepting, gives open transactions `grace` to end, and closes every session.
+    pub async fn shut_down(&self, grace: Duration) {
+        let close_listener = async { self.0.listener.write().await.take() };
+        tokio::join!(self.0.board.close(grace), async { drop(close_listener.await) });
+    }
+
+    /// How many clients are logged in.
+    pub fn clients(&self) -> usize {
+        self.0.frontend.clients()
+    }
+}
+
+async fn listen(address: &str) -> std::io::Result<TcpListener> {
+    let mut outcome = Err(std::io::Error::other("the name has no address"));
+    for address in tokio::net::lookup_host(address).await? {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        outcome = socket.bind(address).and_then(|()| socket.listen(BACKLOG));
+        if outcome.is_ok() {
+            break;
+        }
+    }
+    outcome
+}

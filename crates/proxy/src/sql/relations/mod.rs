@@ -1,0 +1,136 @@
+//! The relations that SQL names, which decide where it runs.
+
+mod walk;
+
+use std::sync::Arc;
+
+use self::walk::Walk;
+use super::lexer::{Kind, Sql, Token};
+
+/// Where SQL runs if it names no table. Of several statements, the greatest decides.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Affinity {
+    /// Anywhere, and it leaves nothing behind.
+    #[default]
+    Anywhere,
+    /// Anywhere, and running it again elsewhere has the same effect: `BEGIN`, `SET`.
+    Repeatable,
+    /// Where the last statement ran: `FETCH`, `lastval()`.
+    Stay,
+    /// With the rest, unless its transaction is elsewhere already.
+    Rest,
+}
+
+/// The `search_path` that an unqualified name is looked up in.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Path {
+    #[default]
+    Session,
+    /// Set earlier in the same text.
+    Given(Arc<[String]>),
+    /// Changed earlier in the same text, to something that only the server will know.
+    Unknown,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Reference {
+    pub schema: Option<String>,
+    pub name: String,
+    pub path: Path,
+}
+
+impl Reference {
+    /// Every database has the catalogs.
+    pub fn is_catalog(&self) -> bool {
+        match self.schema.as_deref() {
+            Some(schema) => matches!(schema, "pg_catalog" | "information_schema"),
+            None => self.name.starts_with("pg_"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Relations {
+    pub references: Vec<Reference>,
+    pub affinity: Affinity,
+    /// Advisory locks exclude each other only within one database.
+    pub takes_advisory_lock: bool,
+    /// It spells a name with Unicode escapes, which are not decoded.
+    pub has_escaped_name: bool,
+}
+
+impl Relations {
+    pub fn of(sql: Sql) -> Self {
+        let mut relations = Self::default();
+        let (mut path, mut tokens) = (Path::Session, sql.tokens().peekable());
+        while tokens.peek().is_some() {
+            let statement: Vec<_> = tokens.by_ref().take_while(|it| !it.is_symbol(b';')).collect();
+            let Some(first) = statement.first() else { continue };
+            Walk::new(&statement, &path, false, &mut relations).run();
+            if first.is("do") {
+                for body in statement.iter().filter(|token| token.kind == Kind::String) {
+                    relations.block(sql.within(&body.value()), &path);
+                }
+            }
+            relations.affinity = relations.affinity.max(affinity(&statement));
+            path = path_after(&statement).unwrap_or(path);
+        }
+        relations
+    }
+
+    fn block(&mut self, code: Sql, path: &Path) {
+        let tokens: Vec<_> = code.tokens().collect();
+        for statement in tokens.split(|token| token.is_symbol(b';')) {
+            Walk::new(statement, path, true, self).run();
+        }
+    }
+}
+
+/// The names in a text such as `a, "B"` or `a."B"`.
+pub fn name_list(text: &str) -> Vec<String> {
+    let sql = Sql { text: text.as_bytes(), backslash_escapes: false };
+    sql.tokens().filter(Token::is_name).map(|token| token.value()).collect()
+}
+
+fn affinity(statement: &[Token]) -> Affinity {
+    let of_call = |name: &Token| match name.folded().get() {
+        b"set_config" => Affinity::Repeatable,
+        b"lastval" => Affinity::Stay,
+        b"select" | b"current_setting" | b"now" | b"version" | b"coalesce" | b"cast" => {
+            Affinity::Anywhere
+        }
+        _ => Affinity::Rest,
+    };
+    match statement[0].folded().get() {
+        b"commit" | b"rollback" if statement.get(1).is_some_and(|it| it.is("prepared")) => {
+            Affinity::Rest
+        }
+        b"begin" | b"start" | b"commit" | b"end" | b"rollback" | b"abort" | b"savepoint"
+        | b"release" | b"set" | b"reset" => Affinity::Repeatable,
+        b"show" | b"deallocate" => Affinity::Anywhere,
+        b"fetch" | b"move" | b"close" => Affinity::Stay,
+        b"select" if !statement.iter().any(|token| token.is("from")) => {
+            let calls = statement.windows(2).filter(|it| it[0].is_name() && it[1].is_symbol(b'('));
+            calls.map(|call| of_call(&call[0])).max().unwrap_or_default()
+        }
+        _ => Affinity::Rest,
+    }
+}
+
+/// `None` if the statement leaves `search_path` alone.
+fn path_after(statement: &[Token]) -> Option<Path> {
+    let names_path = |token: &Token| token.inside().eq_ignore_ascii_case(b"search_path");
+    if statement[0].is("set") {
+        let name = statement.iter().take(3).position(|it| names_path(it) || it.is("schema"))?;
+        let values = statement[name + 1..].iter();
+        let values = values.filter(|it| !it.is("to") && !matches!(it.kind, Kind::Symbol(_)));
+        return Some(match values.clone().any(|token| token.is("default")) {
+            true => Path::Unknown,
+            false => Path::Given(values.map(Token::value).collect()),
+        });
+    }
+    let resets = statement[0].is_any(&["reset", "discard"])
+        && statement.get(1).is_some_and(|token| token.is("all") || names_path(token));
+    let calls = statement.windows(3).any(|call| call[0].is("set_config") && names_path(&call[2]));
+    (resets || calls).then_some(Path::Unknown)
+}
