@@ -58,7 +58,7 @@ impl FromStr for WorkflowName {
             return Ok(Self(name.to_owned()));
         }
         Err(Error::usage(format!(
-            "a workflow's name is 1 to {} letters, digits, '-' or '_'",
+            "a name is 1 to {} letters, digits, '-' or '_'",
             Self::MAX_LENGTH
         )))
     }

@@ -24,7 +24,7 @@ pub use copy::{CopiedTable, copy};
 pub use finish::{Aborted, CompleteOptions};
 pub use setup::{Progress, refusal};
 pub use status::{SideStatus, Stage, Status, TableStatus, VerificationStatus};
-pub use switch::{SwitchOptions, SwitchReport, Traffic};
+pub use switch::{SwitchOptions, SwitchReport, Traffic, TrafficChange};
 pub use verify::{Difference, DifferenceKind, TableReport, VerifyReport};
 pub use worker::Worker;
 pub use workflow::{Tuning, Workflow};

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use segue_core::{
     Checkpoint, Direction, Error, FenceRecord, Result, Role, Table, TableId, TableName,
@@ -19,6 +20,8 @@ pub struct Term {
     pub to: Side,
     /// The fence of `from`.
     pub fence: FenceRecord,
+    /// Whether reads are routed to `to`, which must then show only states that `from` once had.
+    pub has_readers: Arc<AtomicBool>,
 }
 
 impl Term {

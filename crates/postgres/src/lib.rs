@@ -65,6 +65,10 @@ impl Database for Postgres {
         self.config.redacted()
     }
 
+    fn client_url(&self) -> String {
+        self.config.anonymous_url()
+    }
+
     fn capture(&self) -> Option<&dyn Capture> {
         Some(self)
     }

@@ -1,8 +1,9 @@
+use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
-use segue_core::WorkflowName;
+use segue_core::{Replica, TrafficType, WorkflowName};
 
 const MIN_CHUNK: ByteSize = ByteSize::kib(8);
 const LONGEST_DURATION: Duration = Duration::from_secs(365 * 24 * 60 * 60);
@@ -46,6 +47,8 @@ pub enum Command {
         databases: Databases,
         #[command(flatten)]
         tuning: TuningArgs,
+        #[command(flatten)]
+        route: RouteArgs,
         #[command(flatten)]
         hooks: HookArgs,
     },
@@ -113,6 +116,48 @@ pub enum Command {
         #[arg(long, short)]
         yes: bool,
     },
+    /// Serve a route to PostgreSQL clients, and hold them during a switch
+    Proxy(ProxyArgs),
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Routing")]
+pub struct RouteArgs {
+    /// The route to join [default: the one that serves the source, or a new one named NAME]
+    #[arg(long)]
+    pub route: Option<WorkflowName>,
+    /// A replica of the source, for replica or rdonly traffic
+    #[arg(long, value_name = "TYPE[:CELL]=URL", value_parser = replica)]
+    pub source_replica: Vec<Replica>,
+    /// A replica of the target, for replica or rdonly traffic
+    #[arg(long, value_name = "TYPE[:CELL]=URL", value_parser = replica)]
+    pub target_replica: Vec<Replica>,
+}
+
+#[derive(Args)]
+pub struct ProxyArgs {
+    pub route: WorkflowName,
+    /// The address to listen on, such as 127.0.0.1:6432
+    #[arg(long, value_name = "ADDR")]
+    pub listen: String,
+    /// Create the route, leading to this database, unless it exists
+    #[arg(long, value_name = "URL")]
+    pub upstream: Option<String>,
+    /// A replica of the upstream, for replica or rdonly traffic
+    #[arg(long, value_name = "TYPE[:CELL]=URL", value_parser = replica, requires = "upstream")]
+    pub replica: Vec<Replica>,
+    /// The cell that this proxy's clients are in
+    #[arg(long, value_parser = cell)]
+    pub cell: Option<String>,
+    /// Offer clients TLS with this certificate chain, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+    /// Lines of "user" "password", for clients that log in with SCRAM
+    #[arg(long, value_name = "FILE")]
+    pub users: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -165,6 +210,12 @@ pub struct HookArgs {
 #[derive(Args)]
 pub struct SwitchArgs {
     pub name: WorkflowName,
+    /// Which of primary, replica and rdonly traffic to move [default: all; with --cells, the reads]
+    #[arg(long, value_name = "TYPES", value_delimiter = ',')]
+    pub traffic: Vec<TrafficType>,
+    /// Move reads only in these cells
+    #[arg(long, value_delimiter = ',', value_parser = cell)]
+    pub cells: Vec<String>,
     /// Verify first, and refuse if the sides differ
     #[arg(long)]
     pub verify: bool,
@@ -189,4 +240,20 @@ fn duration(text: &str) -> Result<Duration, String> {
 fn chunk_size(text: &str) -> Result<u64, String> {
     let size = text.parse::<ByteSize>().ok().filter(|size| *size >= MIN_CHUNK);
     size.map(|size| size.0).ok_or_else(|| format!("write at least {MIN_CHUNK}, such as 64MiB"))
+}
+
+fn cell(text: &str) -> Result<String, String> {
+    text.trim().parse::<WorkflowName>().map(|name| name.to_string()).map_err(|error| error.message)
+}
+
+fn replica(text: &str) -> Result<Replica, String> {
+    let form = || "write replica=URL or rdonly=URL, with a cell as in replica:a=URL".to_owned();
+    let (label, url) = text.split_once('=').ok_or_else(form)?;
+    let (traffic, in_cell) = label.split_once(':').map_or((label, None), |(t, c)| (t, Some(c)));
+    let traffic = traffic.parse().ok().filter(|traffic| *traffic != TrafficType::Primary);
+    Ok(Replica {
+        traffic: traffic.ok_or_else(form)?,
+        cell: in_cell.map(cell).transpose()?,
+        url: url.to_owned(),
+    })
 }

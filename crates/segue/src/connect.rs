@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use segue_core::{Error, Result, Role, WorkflowName};
+use segue_core::{Database, Error, Replica, Result, Role, Selection, WorkflowName};
 use segue_engine::{Activity, Workflow};
 use segue_postgres::{Postgres, PostgresPlanner};
 
@@ -10,13 +10,8 @@ use crate::stored::Spec;
 
 /// Opens no connection yet.
 pub fn workflow(name: &WorkflowName, spec: &Spec) -> Result<Workflow> {
-    let database = |url: &str, role: Role| match url.split_once(':') {
-        Some(("postgres" | "postgresql", _)) => Postgres::new(url, role, name, &spec.selection),
-        _ => Err(Error::usage(format!("the {role}'s URL names no engine that Segue knows"))
-            .hint("write it as postgres://user@host:port/database")),
-    };
-    let source = database(spec.from.trim(), Role::Source)?;
-    let target = database(spec.to.trim(), Role::Target)?;
+    let source = database(&spec.from, Role::Source, name, &spec.selection)?;
+    let target = database(&spec.to, Role::Target, name, &spec.selection)?;
     Ok(Workflow {
         name: name.clone(),
         planner: Arc::new(PostgresPlanner::new(source.clone(), target.clone())),
@@ -27,4 +22,23 @@ pub fn workflow(name: &WorkflowName, spec: &Spec) -> Result<Workflow> {
         tuning: spec.tuning,
         activity: Activity::default(),
     })
+}
+
+fn database(url: &str, role: Role, name: &WorkflowName, selection: &Selection) -> Result<Postgres> {
+    match url.trim().split_once(':') {
+        Some(("postgres" | "postgresql", _)) => Postgres::new(url.trim(), role, name, selection),
+        _ => Err(Error::usage(format!("the {role}'s URL names no engine that Segue knows"))
+            .hint("write it as postgres://user@host:port/database")),
+    }
+}
+
+/// `url` without its account, as routes hold it.
+pub fn client_url(url: &str) -> Result<String> {
+    Ok(database(url, Role::Source, &"route".parse()?, &Selection::default())?.client_url())
+}
+
+pub fn client_replicas(replicas: &[Replica]) -> Result<Vec<Replica>> {
+    let anonymous =
+        |replica: &Replica| Ok(Replica { url: client_url(&replica.url)?, ..replica.clone() });
+    replicas.iter().map(anonymous).collect()
 }

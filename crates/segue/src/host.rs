@@ -11,10 +11,11 @@ use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
-use crate::hooks::HookRunner;
 use crate::output::Output;
 use crate::request::Request;
 use crate::stored::{Ending, Stored};
+use crate::traffic::Clients;
+use crate::traffic::routes::Membership;
 
 /// For requests to learn how the worker ended. Those that need longer are made again elsewhere.
 const LAST_REPLIES: Duration = Duration::from_secs(2);
@@ -33,8 +34,8 @@ impl Host {
         plan: Option<Plan>,
         recopy: Option<Selection>,
     ) -> Self {
-        let traffic = Arc::new(HookRunner::new(stored.clone(), &workflow));
         let workflow = Arc::new(workflow);
+        let traffic = Arc::new(Clients::new(stored.clone(), workflow.clone()));
         let worker = Arc::new(Worker::new(workflow.clone(), traffic, plan, recopy));
         Self { stored: stored.clone(), workflow, worker }
     }
@@ -42,8 +43,11 @@ impl Host {
     /// Serves until `own` is answered or, without one, until the workflow ends or a signal comes.
     pub async fn serve(self, lease: Lease, output: &Output, own: Option<Request>) -> Result<Value> {
         let ending = self.stored.get::<Ending>().await?;
-        let streams =
-            ending.is_none() && !matches!(own, Some(Request::Complete(_) | Request::Abort { .. }));
+        let streams = ending.is_none()
+            && !matches!(
+                own,
+                Some(Request::Complete(_) | Request::Abort { .. } | Request::Recover)
+            );
         let foreground = own.is_none();
         let mut worker = JoinSet::new();
         if streams {
@@ -115,9 +119,12 @@ impl Host {
             ) => {
                 let aborted =
                     worker.abort(keep_data, stored.put(&Ending::Aborting { keep_data })).await?;
+                Membership::leave(stored).await?;
                 stored.put(&Ending::Aborted).await?;
                 json(aborted)
             }
+            (Request::Recover, None) => json(worker.recover().await?),
+            (Request::Recover, Some(_)) => json(()),
             (_, Some(ending)) => Err(ended(stored, ending)),
             (Request::Wait, None) => json(worker.wait().await?),
             (Request::Verify { repair }, None) => json(worker.verify(repair).await?),

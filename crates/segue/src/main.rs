@@ -3,11 +3,11 @@
 mod args;
 mod commands;
 mod connect;
-mod hooks;
 mod host;
 mod output;
 mod request;
 mod stored;
+mod traffic;
 
 use std::process::ExitCode;
 

@@ -23,10 +23,16 @@ const WORKER_START_GRACE: Duration = Duration::from_secs(1);
 pub enum Request {
     Activity,
     Wait,
-    Verify { repair: bool },
+    Verify {
+        repair: bool,
+    },
     Switch(SwitchOptions),
+    /// From a proxy whose clients were left waiting.
+    Recover,
     Complete(CompleteOptions),
-    Abort { keep_data: bool },
+    Abort {
+        keep_data: bool,
+    },
 }
 
 /// Every request can be repeated, so one whose worker goes away is simply made again.

@@ -1,12 +1,13 @@
 //! What the control store holds for a workflow. Its state is not among it: databases tell that.
 
 use segue_control::Store;
-use segue_core::{Accepted, Direction, Error, Result, Selection, WorkflowName};
+use segue_core::{Accepted, Error, Replica, Result, Selection, WorkflowName};
 use segue_engine::{CompleteOptions, Tuning};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::args::{Databases, TuningArgs};
+use crate::connect;
 
 pub trait Entry: Serialize + DeserializeOwned + Sync {
     const KEY: &'static str;
@@ -19,6 +20,9 @@ pub struct Spec {
     pub selection: Selection,
     pub accepted: Accepted,
     pub tuning: Tuning,
+    pub route: Option<WorkflowName>,
+    /// Of the source and the target.
+    pub replicas: [Vec<Replica>; 2],
 }
 
 impl Entry for Spec {
@@ -34,7 +38,14 @@ impl Spec {
             selection: Selection::parse(&databases.tables, &databases.exclude_tables)?,
             accepted: Accepted(databases.accept.into_iter().collect()),
             tuning: Tuning { jobs, chunk_bytes },
+            route: None,
+            replicas: Default::default(),
         })
+    }
+
+    pub fn client_replicas(&self) -> Result<[Vec<Replica>; 2]> {
+        let [source, target] = &self.replicas;
+        Ok([connect::client_replicas(source)?, connect::client_replicas(target)?])
     }
 }
 
@@ -50,14 +61,6 @@ pub enum Ending {
 
 impl Entry for Ending {
     const KEY: &'static str = "ending";
-}
-
-/// A switch in this direction has begun, and the hook for its outcome has not yet succeeded.
-#[derive(Serialize, Deserialize)]
-pub struct OwedHook(pub Direction);
-
-impl Entry for OwedHook {
-    const KEY: &'static str = "owed_hook";
 }
 
 /// One workflow's entries.

@@ -34,6 +34,12 @@ pub trait Capture: Send + Sync {
     /// A position after all that has committed and before all that will. Writes nothing.
     async fn position(&self) -> Result<Position>;
 
+    /// How far replicas can have followed by now.
+    async fn flushed(&self) -> Result<Position>;
+
+    /// How far the replica at `url` has replayed this server's log. Fails if it is no replica.
+    async fn replica_position(&self, url: &str) -> Result<Position>;
+
     /// Gives up the log before `position`, while no stream is open.
     async fn skip_to(&self, position: Position) -> Result<()>;
 

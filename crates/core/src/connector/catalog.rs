@@ -1,6 +1,8 @@
+use std::collections::BTreeSet;
+
 use async_trait::async_trait;
 
-use crate::{Counter, Definitions, Part, Result, Table, Timeline};
+use crate::{Counter, Definitions, Part, Result, Table, TableName, Timeline};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Split {
@@ -24,6 +26,9 @@ pub trait Catalog {
     async fn stamp(&self) -> Result<String>;
 
     async fn definitions(&self) -> Result<Definitions>;
+
+    /// The names by which statements reach the selected data: tables, parents, views, counters.
+    async fn relation_names(&self) -> Result<BTreeSet<TableName>>;
 
     /// Parts of about `part_bytes` that cover the table, and rows added to it later.
     async fn split(&self, table: &Table, split: Split, part_bytes: u64) -> Result<Vec<Part>>;

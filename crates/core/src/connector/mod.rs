@@ -19,6 +19,9 @@ pub trait Database: Catalog + Snapshots + Store + Send + Sync {
     /// Where it is, without any secret.
     fn address(&self) -> String;
 
+    /// How clients reach it, without the workflow's account.
+    fn client_url(&self) -> String;
+
     /// `None` if the engine has no log to follow.
     fn capture(&self) -> Option<&dyn Capture>;
 

@@ -1,5 +1,6 @@
 //! Folds each batch and writes it together with its position.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -91,7 +92,8 @@ impl Applier {
         let resumed = !self.done.is_empty();
         lanes::leave_out(&mut folded, &std::mem::take(&mut self.done));
         // A share can be named only in a batch that can be folded again from the stored position.
-        let divisible = end.is_some() && !self.wrote_piece && !resumed;
+        let nameable = end.is_some() && !self.wrote_piece && !resumed;
+        let divisible = nameable && !self.term.has_readers.load(Ordering::SeqCst);
         let lanes =
             lanes::divide(folded, if divisible { self.term.workflow.tuning.jobs } else { 1 });
         let count = lanes.len();

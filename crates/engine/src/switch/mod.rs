@@ -6,18 +6,21 @@ mod machine;
 mod model;
 mod pause;
 mod prepare;
+mod traffic;
 
 use std::time::Duration;
 
-use async_trait::async_trait;
 pub use driver::{read_fence, recover};
-pub use prepare::prepare;
-use segue_core::{Accepted, Direction, Error, Finding, Result, Role};
+pub use prepare::{admit, prepare};
+use segue_core::{Accepted, Error, Finding, Result, Role, Severity};
 use serde::{Deserialize, Serialize};
+pub use traffic::{Traffic, TrafficChange};
+
+use crate::{Workflow, refusal};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct SwitchOptions {
-    pub direction: Direction,
+    pub change: TrafficChange,
     /// Bounds the pause, and nothing before it.
     pub timeout: Duration,
     pub verify: bool,
@@ -27,10 +30,26 @@ pub struct SwitchOptions {
     pub accepted: Accepted,
 }
 
+impl SwitchOptions {
+    /// Fails if any of the findings stops the switch, and otherwise returns the warnings.
+    pub(crate) fn pass(
+        &self,
+        workflow: &Workflow,
+        mut findings: Vec<Finding>,
+    ) -> Result<Vec<Finding>> {
+        let accepted = Accepted(&workflow.accepted.0 | &self.accepted.0);
+        if let Some(refusal) = refusal(&findings, &accepted) {
+            return Err(refusal.context("no traffic was moved"));
+        }
+        findings.retain(|finding| finding.severity == Severity::Warning);
+        Ok(findings)
+    }
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct SwitchReport {
     pub writable: Role,
-    /// False for a dry run, and if the writes were there already.
+    /// False for a dry run, and if the traffic was there already.
     pub switched: bool,
     /// The longest that a writer may have waited, hooks included.
     pub pause_ms: Option<f64>,
@@ -42,14 +61,4 @@ impl SwitchReport {
     pub fn unmoved(writable: Role) -> Self {
         Self { writable, switched: false, pause_ms: None, warnings: Vec::new(), hook_error: None }
     }
-}
-
-/// Whatever sends clients to one side or the other.
-#[async_trait]
-pub trait Traffic: Send + Sync {
-    /// Called once before the pause. From here on, `settle` is owed, across crashes too.
-    async fn prepare(&self, direction: Direction) -> Result<()>;
-
-    /// Sends clients to the side that takes writes, unless that has been done.
-    async fn settle(&self, writable: Role) -> Result<()>;
 }

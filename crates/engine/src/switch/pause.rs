@@ -28,6 +28,7 @@ const HOLD_MARGIN: Duration = Duration::from_millis(500);
 
 pub struct Pause {
     live: Arc<Live>,
+    traffic: Arc<dyn Traffic>,
     options: SwitchOptions,
     pairs: Vec<Pair>,
     tables: Vec<Table>,
@@ -44,17 +45,28 @@ type Change = Option<Box<dyn FenceChange>>;
 impl Pause {
     pub fn new(
         live: Arc<Live>,
+        traffic: Arc<dyn Traffic>,
         options: SwitchOptions,
         pairs: Vec<Pair>,
         stamp: String,
         timeline: Timeline,
     ) -> Self {
         let (tables, now) = (writable_tables(&pairs), Instant::now());
-        Self { live, options, pairs, tables, stamp, timeline, deadline: now, held_since: now }
+        Self {
+            live,
+            traffic,
+            options,
+            pairs,
+            tables,
+            stamp,
+            timeline,
+            deadline: now,
+            held_since: now,
+        }
     }
 
     pub fn direction(&self) -> Direction {
-        self.options.direction
+        self.options.change.direction
     }
 
     /// Does once, at leisure, what the pause does again: connections, plans and caches are then
@@ -70,15 +82,15 @@ impl Pause {
         .map(drop)
     }
 
-    pub async fn run(mut self, traffic: &dyn Traffic) -> Result<SwitchReport> {
-        let (live, direction) = (self.live.clone(), self.direction());
+    pub async fn run(mut self) -> Result<SwitchReport> {
+        let (live, traffic, direction) =
+            (self.live.clone(), self.traffic.clone(), self.direction());
         let term = &live.term;
-        let began = Instant::now();
-        let prepared = traffic.prepare(direction).await;
-        let preparing = began.elapsed();
+        let prepared = traffic.begin(&self.options.change).await;
+        let preparing = *prepared.as_ref().unwrap_or(&Duration::ZERO);
         self.deadline = Instant::now() + self.options.timeout;
         let (writable, error) = match prepared {
-            Ok(()) => {
+            Ok(_) => {
                 let sides = [term.side(Role::Source), term.side(Role::Target)];
                 match Driver::new(&term.workflow, sides, Some(&mut self)).run().await {
                     Err(error) if error.kind == ErrorKind::BothFenced => return Err(error),
@@ -128,27 +140,35 @@ impl Pause {
         let (fence, mut wait) = (side.fence()?, FIRST_WAIT);
         loop {
             self.held_since = Instant::now();
-            let change = fence.change(side.epoch, before, next, self.timeouts(wait));
+            let timeouts = self.timeouts(wait);
+            let mut drained = false;
+            let change = async {
+                self.traffic.hold(timeouts.wait, timeouts.hold).await?;
+                drained = true;
+                fence.change(side.epoch, before, next, timeouts).await
+            };
             let error = match self.in_time("waiting for open transactions", change).await {
-                Err(error) if error.is_transient() && Instant::now() + wait * 3 < self.deadline => {
-                    tokio::time::sleep(wait * 2).await;
-                    wait = (wait * 2).min(LONGEST_WAIT);
-                    continue;
-                }
                 Err(error) => error,
                 change => return change,
             };
+            self.traffic.resume().await;
+            if error.is_transient() && Instant::now() + wait * 3 < self.deadline {
+                tokio::time::sleep(wait * 2).await;
+                wait = (wait * 2).min(LONGEST_WAIT);
+                continue;
+            }
             let writers = tokio::time::timeout(LONGEST_WAIT, fence.open_writers()).await;
-            let Some(writers) = writers.ok().and_then(Result::ok).filter(|w| !w.is_empty()) else {
-                return Err(error);
+            let error = match writers.ok().and_then(Result::ok) {
+                Some(writers) if !writers.is_empty() && (drained || !error.is_transient()) => {
+                    let writers = writers.join("\n  ");
+                    Error::failed(format!(
+                        "transactions that have written are still open:\n  {writers}"
+                    ))
+                }
+                _ if drained => return Err(error),
+                _ => error,
             };
-            let cause = format!(
-                "transactions that have written are still open:\n  {}",
-                writers.join("\n  ")
-            );
-            return Err(
-                Error::failed(cause).hint("let them end, or allow more time with --timeout")
-            );
+            return Err(error.hint("let them end, or allow more time with --timeout"));
         }
     }
 

@@ -1,60 +1,73 @@
 //! All the slow work of a switch, done while the application still writes.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use segue_core::{Direction, Error, Finding, Position, Result, Severity, TableName};
 
-use super::SwitchOptions;
 use super::pause::Pause;
+use super::{SwitchOptions, Traffic};
+use crate::failpoint;
 use crate::load::steps::recompute;
 use crate::state::{Baseline, ChunkDone, CleanStamp, Record, TableLoad, TableRecord};
 use crate::term::{Pair, list_tables, receiving_tables, writable_tables};
 use crate::verify::{current_pairs, unverified};
 use crate::worker::Live;
-use crate::{failpoint, refusal};
 
 const MOST_NAMES_SHOWN: usize = 5;
 /// The applier is close enough once catching up takes no longer than this.
 const CLOSE_BEHIND: Duration = Duration::from_millis(20);
 const MOST_CATCH_UPS: usize = 10;
 
-/// Returns the warnings, and the pause unless this is a dry run.
-pub async fn prepare(
-    live: &Arc<Live>,
+/// Fails if anything stands in the way of the switch, and otherwise returns the warnings.
+pub async fn admit(
+    live: &Live,
+    traffic: &dyn Traffic,
     options: &SwitchOptions,
-) -> Result<(Vec<Finding>, Option<Pause>)> {
-    let (term, workflow) = (&live.term, &live.term.workflow);
+) -> Result<Vec<Finding>> {
+    let (term, workflow, change) = (&live.term, &live.term.workflow, &options.change);
     live.schema.check().await?;
     let pairs = current_pairs(live).await?;
-    let tables = writable_tables(&pairs);
-    let mut findings =
-        workflow.planner.check_switch(options.direction, &tables, options.way_back).await?;
-    if options.direction == Direction::Forward {
+    let mut findings = traffic.check(change).await?;
+    if change.moves_writes() {
+        let (tables, planner) = (writable_tables(&pairs), &workflow.planner);
+        findings.extend(planner.check_switch(change.direction, &tables, options.way_back).await?);
+    }
+    if change.direction == Direction::Forward {
         findings.extend(unverified_finding(live, &unverified(term, &pairs).await?));
     }
-    let mut accepted = workflow.accepted.clone();
-    accepted.0.extend(options.accepted.0.iter().cloned());
-    if let Some(refusal) = refusal(&findings, &accepted) {
-        return Err(refusal.context("no traffic was moved"));
-    }
-    findings.retain(|finding| finding.severity == Severity::Warning);
-    if options.dry_run {
-        return Ok((findings, None));
-    }
+    options.pass(workflow, findings)
+}
 
-    term.to.fence()?.enclose(term.to.epoch, &receiving_tables(&pairs)).await?;
-    if options.way_back {
-        prepare_way_back(live, &pairs).await?;
+/// Readies the receiving side for the traffic, and returns the pause if writes are to move.
+pub async fn prepare(
+    live: &Arc<Live>,
+    traffic: &Arc<dyn Traffic>,
+    options: &SwitchOptions,
+) -> Result<Option<Pause>> {
+    let (term, workflow, change) = (&live.term, &live.term.workflow, &options.change);
+    let pairs = current_pairs(live).await?;
+    if change.moves_writes() {
+        term.to.fence()?.enclose(term.to.epoch, &receiving_tables(&pairs)).await?;
+        if options.way_back {
+            prepare_way_back(live, &pairs).await?;
+        }
+    } else {
+        term.has_readers.store(true, Ordering::SeqCst);
     }
     catch_up(live, options.timeout).await?;
     // Going back is an emergency exit, which must not wait for views to be computed.
-    if options.direction == Direction::Forward {
+    if change.direction == Direction::Forward {
         recompute(workflow, &term.to).await?;
+    }
+    traffic.prepare(change).await?;
+    if !change.moves_writes() {
+        return Ok(None);
     }
     let timeline = term.to.database.timeline().await?;
     let stamp = live.schema.check().await?;
-    let pause = Pause::new(live.clone(), options.clone(), pairs, stamp, timeline);
+    let pause = Pause::new(live.clone(), traffic.clone(), options.clone(), pairs, stamp, timeline);
     pause.warm_up().await?;
     for _ in 0..MOST_CATCH_UPS {
         let began = Instant::now();
@@ -63,7 +76,7 @@ pub async fn prepare(
             break;
         }
     }
-    Ok((findings, Some(pause)))
+    Ok(Some(pause))
 }
 
 fn unverified_finding(live: &Live, tables: &[TableName]) -> Option<Finding> {

@@ -1,13 +1,12 @@
 //! What can be asked of a worker.
 
-use segue_core::{Direction, Error, Result, Role, TableName};
+use segue_core::{Error, Result, Role, TableName};
 
 use super::{Standing, Worker};
 use crate::retry::{self, Backoff};
 use crate::state::{self, Built};
-use crate::switch::{prepare, read_fence};
 use crate::verify::{self, Repaired, TableReport, Verified};
-use crate::{Aborted, CompleteOptions, SwitchOptions, SwitchReport, VerifyReport, finish};
+use crate::{Aborted, CompleteOptions, VerifyReport, finish};
 
 impl Worker {
     /// Returns once the receiving side is fully built and holds all that was committed before.
@@ -56,62 +55,7 @@ impl Worker {
         })
     }
 
-    /// Fails with the old side writable, or with [`BothFenced`](segue_core::ErrorKind::BothFenced).
-    /// Must not be cancelled.
-    pub async fn switch(&self, options: &SwitchOptions) -> Result<SwitchReport> {
-        let direction = options.direction;
-        if direction == Direction::Forward {
-            self.require_built().await?;
-        }
-        if let Some(report) = self.already_switched(options).await? {
-            return Ok(report);
-        }
-        if options.verify && !self.verify(false).await?.equal {
-            let name = &self.workflow.name;
-            return Err(Error::failed("no traffic was moved: the two sides differ")
-                .hint(format!("see how with segue verify {name}, and mend them with --repair")));
-        }
-        let prepared = self.in_live_term(|live| async move {
-            let fences = self.fences.lock().await;
-            if !live.is_current() {
-                return Err(Error::transient("the change stream was interrupted"));
-            }
-            if live.term.direction() != direction
-                || read_fence(&self.workflow, direction.to()).await?.state.open
-            {
-                return Ok(None);
-            }
-            Ok(Some((prepare(&live, options).await?, fences)))
-        });
-        let Some(((warnings, pause), fences)) = prepared.await? else {
-            let report = self.already_switched(options).await?;
-            return report.ok_or_else(|| Error::failed("another switch is under way"));
-        };
-        let Some(pause) = pause else {
-            return Ok(SwitchReport { warnings, ..SwitchReport::unmoved(direction.from()) });
-        };
-        let pausing = self.pause.lock().await;
-        let result = pause.run(&*self.traffic).await;
-        drop((pausing, fences));
-        // The next term streams the other way, or settles what this one could not.
-        drop(self.suspend().await);
-        result.map(|report| SwitchReport { warnings, ..report })
-    }
-
-    async fn already_switched(&self, options: &SwitchOptions) -> Result<Option<SwitchReport>> {
-        let writable = options.direction.to();
-        let _fences = self.fences.lock().await;
-        if !retry::patiently(|| read_fence(&self.workflow, writable)).await?.state.open {
-            return Ok(None);
-        }
-        let hook_error = match options.dry_run {
-            true => None,
-            false => self.traffic.settle(writable).await.err(),
-        };
-        Ok(Some(SwitchReport { hook_error, ..SwitchReport::unmoved(writable) }))
-    }
-
-    async fn require_built(&self) -> Result<()> {
+    pub(super) async fn require_built(&self) -> Result<()> {
         let target = &**self.workflow.database(Role::Target);
         let built =
             || async { Ok(target.exists().await? && state::one::<Built>(target).await?.is_some()) };
@@ -131,6 +75,9 @@ impl Worker {
         committed: impl Future<Output = Result<()>>,
     ) -> Result<()> {
         retry::patiently(|| self.workflow.may_complete(options, resumed)).await?;
+        if !resumed {
+            self.require_no_reads_on(Role::Source).await?;
+        }
         let _suspended = self.suspend().await;
         let _fences = self.fences.lock().await;
         retry::patiently(|| self.workflow.may_complete(options, resumed)).await?;
@@ -147,6 +94,7 @@ impl Worker {
         committed: impl Future<Output = Result<()>>,
     ) -> Result<Aborted> {
         retry::patiently(|| self.workflow.may_abort()).await?;
+        self.require_no_reads_on(Role::Target).await?;
         let _suspended = self.suspend().await;
         let _fences = self.fences.lock().await;
         let source = retry::patiently(|| finish::claim_open_source(self)).await?;

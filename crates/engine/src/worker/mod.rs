@@ -2,6 +2,7 @@
 
 mod commands;
 mod run_term;
+mod switching;
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;

@@ -102,12 +102,9 @@ impl Worker {
         let writable = recover(workflow, [&source, &target]).await?;
         self.settle_traffic(writable).await;
         let (from, to) = if writable == Role::Source { (source, target) } else { (target, source) };
-        Ok(Term {
-            workflow: workflow.clone(),
-            from,
-            to,
-            fence: read_fence(workflow, writable).await?,
-        })
+        let has_readers = Arc::new(self.traffic.has_reads_on(to.role).await?.into());
+        let fence = read_fence(workflow, writable).await?;
+        Ok(Term { workflow: workflow.clone(), from, to, fence, has_readers })
     }
 
     /// A hook that fails here stays owed, and must not keep changes from flowing.

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use segue_core::{
-    Acknowledge, Capture, Changes, Checkpoint, Epoch, LogUsage, Position, Result, Table, TableId,
-    TableName,
+    Acknowledge, Capture, Catalog, Changes, Checkpoint, Epoch, Error, LogUsage, Position, Result,
+    Table, TableId, TableName,
 };
 
 use crate::Postgres;
@@ -65,6 +65,22 @@ impl Capture for Postgres {
     async fn position(&self) -> Result<Position> {
         let rows = self.session().await?.rows("SELECT pg_current_wal_insert_lsn()", &[]).await?;
         parse_position(rows[0].text(0))
+    }
+
+    async fn flushed(&self) -> Result<Position> {
+        let rows = self.session().await?.rows("SELECT pg_current_wal_flush_lsn()", &[]).await?;
+        parse_position(rows[0].text(0))
+    }
+
+    async fn replica_position(&self, url: &str) -> Result<Position> {
+        let replica = Self::new(url, self.role, &self.helpers.workflow, &self.selection)?;
+        let sql = "SELECT pg_last_wal_replay_lsn() WHERE pg_is_in_recovery()";
+        let replayed = replica.session().await?.value(sql, &[]).await?;
+        let (ours, theirs) = tokio::try_join!(self.timeline(), replica.timeline())?;
+        match replayed {
+            Some(position) if ours.database == theirs.database => parse_position(&position),
+            _ => Err(Error::failed(format!("it is not a physical replica of the {}", self.role))),
+        }
     }
 
     async fn skip_to(&self, position: Position) -> Result<()> {

@@ -2,10 +2,12 @@ mod counters;
 mod relation;
 mod split;
 
+use std::collections::BTreeSet;
+
 use async_trait::async_trait;
 pub use counters::advance_counters;
 pub use relation::{Attribute, Relation, relation};
-use segue_core::{Catalog, Counter, Definitions, Part, Result, Split, Table, Timeline};
+use segue_core::{Catalog, Counter, Definitions, Part, Result, Split, Table, TableName, Timeline};
 
 use crate::error::{Classify, UNKNOWN_DATABASE};
 use crate::sql::qualified;
@@ -44,6 +46,17 @@ impl Catalog for Postgres {
 
     async fn definitions(&self) -> Result<Definitions> {
         dump::definitions(self).await
+    }
+
+    async fn relation_names(&self) -> Result<BTreeSet<TableName>> {
+        const KINDS: [&str; 5] =
+            ["TABLE", "VIEW", "MATERIALIZED VIEW", "SEQUENCE", "FOREIGN TABLE"];
+        let (dump, scope) = dump::Dump::of_selection(self).await?;
+        let objects = dump.marked(&scope).map(|(_, object)| object);
+        Ok(objects
+            .filter(|object| KINDS.contains(&object.kind()))
+            .map(|o| o.relation_name())
+            .collect())
     }
 
     async fn split(&self, table: &Table, split: Split, part_bytes: u64) -> Result<Vec<Part>> {

@@ -1,6 +1,7 @@
 mod end;
 mod once;
 mod operate;
+mod proxy;
 mod show;
 mod work;
 
@@ -23,8 +24,9 @@ pub async fn run(cli: Cli, output: &Output) -> Result<Exit> {
         Command::Copy { databases, tuning } => {
             once::copy(Spec::new(databases, Some(tuning))?, output).await
         }
-        Command::Move { name, databases, tuning, hooks } => {
-            let spec = Spec::new(databases, Some(tuning))?;
+        Command::Move { name, databases, tuning, route, hooks } => {
+            let replicas = [route.source_replica, route.target_replica];
+            let spec = Spec { route: route.route, replicas, ..Spec::new(databases, Some(tuning))? };
             work::start(&stored(name).await?, spec, hooks, output).await
         }
         Command::Run { name, recopy, accept } => {
@@ -51,6 +53,7 @@ pub async fn run(cli: Cli, output: &Output) -> Result<Exit> {
             let options = CompleteOptions { drop_source, source_gone };
             end::complete(&stored(name).await?, options, yes, output).await
         }
+        Command::Proxy(args) => proxy::proxy(open_store(control).await?, args, output).await,
         Command::Abort { name, keep_data, yes } => {
             end::abort(&stored(name).await?, keep_data, yes, output).await
         }

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use segue_core::{Accepted, Direction, Error, Result};
-use segue_engine::{SwitchOptions, SwitchReport, VerifyReport};
+use segue_core::{Accepted, Direction, Error, Result, TrafficType};
+use segue_engine::{SwitchOptions, SwitchReport, TrafficChange, VerifyReport};
 use serde_json::json;
 
 use crate::args::SwitchArgs;
-use crate::hooks;
 use crate::output::{Exit, Output, plan, verification};
 use crate::request::{Request, send};
 use crate::stored::{Ending, Spec, Stored};
+use crate::traffic::hooks;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -57,13 +57,15 @@ pub async fn switch(
     way_back: bool,
     output: &Output,
 ) -> Result<Exit> {
-    let SwitchArgs { name, verify, dry_run, timeout, accept, hooks } = args;
+    let SwitchArgs { name, traffic, cells, verify, dry_run, timeout, accept, hooks } = args;
+    let change = traffic_change(direction, traffic, cells)?;
+    let moves_writes = change.moves_writes();
     stored.spec().await?;
     if !dry_run {
         hooks::store(stored, hooks).await?;
     }
     let accepted = Accepted(accept.into_iter().collect());
-    let options = SwitchOptions { direction, timeout, verify, dry_run, way_back, accepted };
+    let options = SwitchOptions { change, timeout, verify, dry_run, way_back, accepted };
     let completed = matches!(stored.get().await?, Some(Ending::Completed));
     let report = match direction {
         Direction::Forward if completed => SwitchReport::unmoved(direction.to()),
@@ -73,15 +75,36 @@ pub async fn switch(
     let writable = report.writable;
     output.result(&report, || match report.pause_ms {
         Some(pause) => format!("the {writable} takes writes now; they paused for {pause:.1} ms"),
-        None if writable == direction.to() => format!("the {writable} takes writes already"),
-        None => format!("nothing stands in the way; the {writable} still takes writes"),
+        None if report.switched => format!("those reads go to the {} now", direction.to()),
+        None if moves_writes && writable == direction.to() => {
+            format!("the {writable} takes writes already")
+        }
+        None if dry_run => "nothing stands in the way; no traffic was moved".to_owned(),
+        None => format!("those reads go to the {} already", direction.to()),
     });
     if report.switched && way_back && stored.holder().await?.is_none() {
-        tracing::warn!("no worker is running; keep the way back current with: segue run {name}");
+        tracing::warn!("no worker is running; keep the other side current with: segue run {name}");
     }
     let Some(error) = report.hook_error else { return Ok(Exit::Done) };
     tracing::error!(
         "{error}\n  hint: clients may still be pointed at the old side; this command runs the hook again"
     );
     Ok(Exit::HookFailed)
+}
+
+fn traffic_change(
+    direction: Direction,
+    types: Vec<TrafficType>,
+    cells: Vec<String>,
+) -> Result<TrafficChange> {
+    let types = match (&types[..], &cells[..]) {
+        ([], []) => TrafficType::ALL.into(),
+        ([], _) => TrafficType::READS.into(),
+        (_, [_, ..]) if types.contains(&TrafficType::Primary) => {
+            return Err(Error::usage("writes move in all cells at once")
+                .hint("use --cells with replica and rdonly only"));
+        }
+        _ => types.into_iter().collect(),
+    };
+    Ok(TrafficChange { direction, types, cells })
 }

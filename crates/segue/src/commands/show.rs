@@ -1,15 +1,19 @@
 use std::time::Duration;
 
 use segue_control::Store;
-use segue_core::{Result, WorkflowName};
+use segue_core::{Result, Role, WorkflowName};
 use segue_engine::Stage;
 use serde_json::json;
 
 use crate::connect;
+use crate::output::route::RouteReport;
 use crate::output::status::{Report, WorkerReport};
 use crate::output::{Exit, Output};
 use crate::request::{Request, ask};
-use crate::stored::{Ending, Entry, OwedHook, Spec, Stored, control_error};
+use crate::stored::{Ending, Entry, Spec, Stored, control_error};
+use crate::traffic::Unsettled;
+use crate::traffic::proxies::Proxies;
+use crate::traffic::routes::{Membership, StoredRoute};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 /// A frozen worker holds its lease for a while, and must not hang this command.
@@ -58,6 +62,16 @@ async fn report(stored: &Stored) -> Result<Report> {
             reply.ok().flatten().and_then(|reply| serde_json::from_value(reply.ok()?).ok());
         worker = Some(WorkerReport { pid: holder.pid, activity });
     }
-    let hook_owed = stored.get::<OwedHook>().await?.is_some();
-    Ok(Report::new(stored.name.clone(), status, worker, ending, hook_owed))
+    let mut route = None;
+    if let Some(membership) = stored.get::<Membership>().await? {
+        let stored_route =
+            StoredRoute { store: stored.store.clone(), name: membership.route.clone() };
+        let proxies = Proxies::registered(&stored_route).await?.report().await;
+        let (mut current, target) = (stored_route.read().await?, membership.database(Role::Target));
+        let placement = membership.placements(&mut current).next();
+        route = placement
+            .map(|placement| RouteReport::new(stored_route.name, placement, target, proxies));
+    }
+    let hook_owed = stored.get::<Unsettled>().await?.is_some();
+    Ok(Report::new(stored.name.clone(), status, worker, route, ending, hook_owed))
 }

@@ -9,11 +9,13 @@ use serde_json::json;
 
 use crate::args::HookArgs;
 use crate::connect;
-use crate::hooks::{self, Hooks};
 use crate::host::{Host, stop_signal};
 use crate::output::{Exit, Output, plan};
 use crate::request::Request;
-use crate::stored::{Ending, OwedHook, Spec, Stored};
+use crate::stored::{Ending, Spec, Stored};
+use crate::traffic::Unsettled;
+use crate::traffic::hooks::{self, Hooks};
+use crate::traffic::routes::Membership;
 
 const STANDBY_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -24,6 +26,7 @@ pub async fn start(
     output: &Output,
 ) -> Result<Exit> {
     let workflow = connect::workflow(&stored.name, &spec)?;
+    spec.client_replicas()?;
     let was_live = earlier_spec(stored, &workflow).await?.is_some();
     let prepare = async {
         let lease = take_lease(stored).await?;
@@ -34,6 +37,11 @@ pub async fn start(
         spec.accepted.0.extend(earlier.iter().flat_map(|earlier| earlier.accepted.0.clone()));
         // A stored workflow is left to the worker, which waits for servers that are down.
         let plan = if earlier.is_none() { begin(stored, &workflow, &spec).await? } else { None };
+        if earlier.is_none() || spec.replicas.iter().any(|replicas| !replicas.is_empty()) {
+            Membership::join(stored, &workflow, &spec).await?;
+        } else if let Some(earlier) = earlier {
+            spec.replicas = earlier.replicas;
+        }
         stored.put(&spec).await?;
         hooks::store(stored, hooks).await?;
         Ok::<_, Error>((lease, plan))
@@ -81,7 +89,8 @@ async fn begin(stored: &Stored, workflow: &Workflow, spec: &Spec) -> Result<Opti
     }
     stored.delete::<Spec>().await?;
     stored.delete::<Hooks>().await?;
-    stored.delete::<OwedHook>().await?;
+    stored.delete::<Unsettled>().await?;
+    Membership::leave(stored).await?;
     stored.delete::<Ending>().await?;
     if progress? == Progress::Completed {
         stored

@@ -3,6 +3,7 @@
 mod log;
 pub mod plan;
 mod progress;
+pub mod route;
 pub mod status;
 pub mod text;
 pub mod verification;
@@ -42,6 +43,11 @@ impl Output {
         let bar = ProgressBar::hidden();
         log::install(bar.clone());
         Self { json, bar }
+    }
+
+    /// For work in the background of another command.
+    pub fn silent() -> Self {
+        Self { json: true, bar: ProgressBar::hidden() }
     }
 
     pub fn result(&self, value: &impl Serialize, text: impl FnOnce() -> String) {

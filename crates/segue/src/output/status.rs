@@ -6,6 +6,7 @@ use segue_core::{Role, WorkflowName};
 use segue_engine::{ActivityReport, SideStatus, Stage, Status, TableStatus};
 use serde::Serialize;
 
+use super::route::RouteReport;
 use super::{progress, text};
 use crate::stored::Ending;
 
@@ -15,6 +16,7 @@ pub struct Report {
     #[serde(flatten)]
     status: Status,
     worker: Option<WorkerReport>,
+    route: Option<RouteReport>,
     hook_owed: bool,
     /// The commands that are valid now.
     next: Vec<&'static str>,
@@ -32,6 +34,7 @@ impl Report {
         workflow: WorkflowName,
         status: Status,
         worker: Option<WorkerReport>,
+        route: Option<RouteReport>,
         ending: Option<Ending>,
         hook_owed: bool,
     ) -> Self {
@@ -50,10 +53,20 @@ impl Report {
             (Stage::Streaming, _) if verified => vec!["wait", "verify", "switch", "abort"],
             (Stage::Streaming, _) => vec!["wait", "verify", "abort"],
         };
+        // Reads that are apart from the writes must join them before the workflow can end.
+        for (last, side, first) in
+            [("complete", Role::Source, "switch"), ("abort", Role::Target, "reverse")]
+        {
+            if ending.is_none() && route.as_ref().is_some_and(|route| route.has_reads_on(side)) {
+                next.iter_mut()
+                    .filter(|command| **command == last)
+                    .for_each(|command| *command = first);
+            }
+        }
         if worker.is_none() && ending.is_none() && status.stage != Stage::Completed {
             next.insert(0, "run");
         }
-        Self { workflow, status, worker, hook_owed, next }
+        Self { workflow, status, worker, route, hook_owed, next }
     }
 
     pub fn list(reports: &[Self]) -> String {
@@ -80,6 +93,10 @@ impl Report {
             ("target", side(&status.target)),
             ("traffic", self.traffic()),
         ];
+        if let Some(route) = &self.route {
+            let switched = status.writable == Some(Role::Target);
+            rows.extend([("", route.traffic(switched)), ("route", route.text())]);
+        }
         if !matches!(status.stage, Stage::Completed | Stage::Aborted) {
             rows.push(("worker", self.worker()));
             rows.extend(
