@@ -2,6 +2,7 @@
 
 mod cargo;
 mod conda;
+mod drivers;
 mod servers;
 
 use std::process::ExitCode;
@@ -13,6 +14,7 @@ usage: cargo xtask COMMAND
 
   test [ARGS]   install the servers if needed, then run `cargo test ARGS` on the workspace
   bench [ARGS]  run Segue and its peers side by side; see `cargo xtask bench --help`
+  lint          lint the test clients that are not written in Rust
   servers       install the servers if needed, and print their folder
 
 SEGUE_SERVERS overrides the folder. SEGUE_SAMPLES names the public sample databases.";
@@ -22,6 +24,7 @@ fn main() -> Result<ExitCode> {
     match arguments.split_first().map(|(command, rest)| (command.as_str(), rest)) {
         Some(("test", rest)) => cargo::test(&servers::install()?, rest),
         Some(("bench", rest)) => cargo::bench(&servers::install()?, rest),
+        Some(("lint", [])) => drivers::lint(&servers::install()?).map(|()| ExitCode::SUCCESS),
         Some(("servers", [])) => {
             println!("{}", servers::install()?.display());
             Ok(ExitCode::SUCCESS)

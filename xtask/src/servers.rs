@@ -9,6 +9,7 @@ use rustix::fs::Mode;
 use rustix::process::{geteuid, umask};
 
 use crate::conda::Conda;
+use crate::drivers;
 
 /// Each prefix with the packages that it holds. Two major versions cannot share one.
 const PREFIXES: &[(&str, &[&str])] = &[
@@ -31,12 +32,18 @@ pub fn install() -> Result<PathBuf> {
     let lock = File::create(folder.join("lock"))?;
     lock.lock().context("cannot lock the servers' folder")?;
 
-    let missing: Vec<_> = PREFIXES
-        .iter()
+    let toolchains = drivers::missing_toolchains();
+    install_prefixes(&folder, &[PREFIXES, &[("toolchains", &toolchains[..])]].concat())?;
+    drivers::build(&folder)?;
+    Ok(folder)
+}
+
+fn install_prefixes(folder: &Path, prefixes: &[(&str, &[&str])]) -> Result<()> {
+    let missing: Vec<_> = (prefixes.iter())
         .filter(|(name, packages)| !is_installed(&folder.join(name), packages))
         .collect();
     if missing.is_empty() {
-        return Ok(folder);
+        return Ok(());
     }
 
     let downloads = folder.join("downloads");
@@ -50,12 +57,11 @@ pub fn install() -> Result<PathBuf> {
         conda.install(packages, &prefix).with_context(|| format!("cannot install {name}"))?;
         fs::write(prefix.join(RECEIPT), packages.join("\n"))?;
     }
-    fs::remove_dir_all(downloads)?;
-    Ok(folder)
+    Ok(fs::remove_dir_all(downloads)?)
 }
 
 fn is_installed(prefix: &Path, packages: &[&str]) -> bool {
-    fs::read_to_string(prefix.join(RECEIPT)).is_ok_and(|receipt| receipt == packages.join("\n"))
+    fs::read_to_string(prefix.join(RECEIPT)).unwrap_or_default() == packages.join("\n")
 }
 
 fn own_folder() -> Result<PathBuf> {

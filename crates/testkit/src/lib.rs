@@ -4,6 +4,7 @@
 //! return errors, and whatever they start ends with the test process, however that ends.
 
 mod database;
+mod drivers;
 mod judge;
 mod process;
 mod relay;
@@ -15,12 +16,13 @@ mod wait;
 mod workload;
 
 pub use database::{Database, Role};
+pub use drivers::driver;
 pub use judge::{
     SegueObjects, assert_same, assert_same_rows, assert_same_schema, assert_same_table, leftovers,
     row_differences, schema_differences,
 };
 pub use postgres;
-pub use process::{Output, Process, Signal};
+pub use process::{Output, Process, Signal, raise_file_limit};
 pub use relay::Relay;
 pub use runner::Segue;
 pub use samples::sample;

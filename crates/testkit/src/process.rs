@@ -35,6 +35,13 @@ pub(crate) fn send(child: &Child, signal: Signal) {
     system::kill_process(Pid::from_child(child), number).expect("signal our own child");
 }
 
+/// For this process and those that it starts afterwards.
+pub fn raise_file_limit() {
+    let limit = system::getrlimit(system::Resource::Nofile);
+    let raised = system::Rlimit { current: limit.maximum, ..limit };
+    system::setrlimit(system::Resource::Nofile, raised).expect("raise the limit on open files");
+}
+
 /// Killed when dropped. If the test is failing by then, its stderr is printed.
 pub struct Process {
     command: String,

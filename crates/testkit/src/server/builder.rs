@@ -1,6 +1,7 @@
 //! A server's configuration.
 
 use std::fs;
+use std::path::Path;
 
 use super::port::Port;
 use super::programs::give_to_server;
@@ -53,10 +54,15 @@ impl ServerBuilder {
     }
 
     pub fn start(self) -> Server {
+        let version = self.version;
+        self.start_from(|data| template::create_data_folder(version, data))
+    }
+
+    pub(super) fn start_from(self, create_data_folder: impl FnOnce(&Path)) -> Server {
         let folder = temp_folder();
         give_to_server(folder.path());
         let data = folder.path().join("data");
-        template::create_data_folder(self.version, &data);
+        create_data_folder(&data);
         if self.tls {
             tls::write_certificates(&data);
         }
@@ -72,7 +78,7 @@ impl ServerBuilder {
         }
         fs::write(file, text).expect("write postgresql.conf");
         // The kit itself uses the socket, in a private folder, so no test's rules lock it out.
-        fs::write(data.join("pg_hba.conf"), format!("local all all trust\n{hba}\n"))
+        fs::write(data.join("pg_hba.conf"), format!("local all,replication all trust\n{hba}\n"))
             .expect("write pg_hba.conf");
 
         let server = Server::stopped(version, port, folder);

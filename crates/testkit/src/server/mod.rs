@@ -16,7 +16,7 @@ use tempfile::TempDir;
 pub use builder::ServerBuilder;
 use port::Port;
 use postmaster::Postmaster;
-pub(crate) use programs::isolated;
+pub(crate) use programs::{installed, isolated};
 pub use programs::{NEWEST, VERSIONS, program, search_path};
 
 use crate::database::{Database, Role};
@@ -54,6 +54,16 @@ impl Server {
 
     fn stopped(version: u32, port: Port, folder: TempDir) -> Self {
         Self(Arc::new(Shared { postmaster: Mutex::new(None), port, folder, version }))
+    }
+
+    /// A streaming replica of this server, as it is now.
+    pub fn standby(&self) -> Self {
+        ServerBuilder::new(self.version()).start_from(|data| {
+            let mut backup = programs::server_program(self.version(), "pg_basebackup");
+            backup.args(["--username=postgres", "--checkpoint=fast", "--write-recovery-conf"]);
+            backup.arg("--host").arg(self.socket_folder()).arg(format!("--port={}", self.port()));
+            crate::process::run(backup.arg("--no-sync").arg("--pgdata").arg(data));
+        })
     }
 
     /// A new, empty database that `admin` owns.

@@ -16,9 +16,14 @@ pub const NEWEST: u32 = VERSIONS[VERSIONS.len() - 1];
 const NOBODY: u32 = 65534;
 
 pub(super) fn prefix(version: u32) -> PathBuf {
+    installed(&format!("postgres-{version}"))
+}
+
+/// A folder that `cargo xtask servers` has filled.
+pub(crate) fn installed(name: &str) -> PathBuf {
     let default = || format!("/var/tmp/segue-servers-{}", geteuid().as_raw()).into();
     let servers = PathBuf::from(env::var_os("SEGUE_SERVERS").unwrap_or_else(default));
-    let prefix = servers.join(format!("postgres-{version}"));
+    let prefix = servers.join(name);
     assert!(prefix.exists(), "{} is missing; run `cargo xtask servers`", prefix.display());
     prefix
 }

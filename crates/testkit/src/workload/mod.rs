@@ -83,9 +83,17 @@ impl WorkloadBuilder {
     /// Creates and fills `ledger_accounts` and the keyless `ledger_events` in the source, and
     /// starts writing there as `app`. The target is first used when the source refuses a write.
     pub fn start(self, source: &Database, target: &Database) -> Workload {
+        self.start_at(source, [source, target].map(|database| database.url_as(Role::App)))
+    }
+
+    /// Like `start`, with a proxy's port standing for both sides.
+    pub fn start_through(self, source: &Database, port: u16) -> Workload {
+        self.start_at(source, [(); 2].map(|()| source.url_at(Role::App, port)))
+    }
+
+    fn start_at(self, source: &Database, urls: [String; 2]) -> Workload {
         source.execute(transaction::SCHEMA);
         let shared = Arc::<Shared>::default();
-        let urls = [source, target].map(|database| database.url_as(Role::App));
         let mut seeds = fastrand::Rng::with_seed(self.seed);
         let start_writer = |number| {
             let writer = Writer {

@@ -1,0 +1,104 @@
+//! Proxies and workers that die or freeze inside the pause.
+
+use segue_testkit::{Side, Signal, Workload, WorkloadBuilder};
+
+use super::{Proxy, server_of};
+use crate::failpoints::{Gate, around, kill_at};
+use crate::shop::{count, shop};
+use crate::support::Fixture;
+
+/// The writers take the proxy for both sides, so they count all that it acknowledges as the source's.
+fn writers_through(proxy: &Proxy, fixture: &Fixture) -> Workload {
+    WorkloadBuilder::default().start_through(&fixture.source, proxy.port)
+}
+
+#[test]
+fn a_proxy_recovers_the_switch_of_a_worker_that_was_killed_in_the_pause() {
+    let fixture = shop();
+    let proxy = fixture.proxy(&[]);
+    let writers = writers_through(&proxy, &fixture);
+    fixture.stream(&[]).terminate().ok();
+    fixture.verify();
+
+    for point in ["switch.catch_up", "switch.close", "switch.open"].into_iter().flat_map(around) {
+        kill_at(&point, |rules| fixture.spawn("switch", &[], rules));
+        writers.wait_for_more(20);
+        let side = if point == "switch.open.after" { Side::Target } else { Side::Source };
+        assert_eq!(fixture.writable(), Some(side), "after {point}");
+    }
+    let counts = writers.counts();
+    assert_eq!((counts.refused, counts.unknown), (0, 0), "clients noticed");
+    fixture.assert_nothing_lost(writers);
+}
+
+#[test]
+fn a_proxy_recovers_the_switch_of_a_worker_that_froze_in_the_pause() {
+    let fixture = shop();
+    let proxy = fixture.proxy(&[]);
+    let writers = writers_through(&proxy, &fixture);
+    fixture.stream(&[]).terminate().ok();
+    let gate = Gate::at("switch.open.before");
+    let options = ["--verify", "--timeout", "2s"];
+    let mut frozen = gate.hold(|rules| fixture.spawn("switch", &options, rules));
+    frozen.signal(Signal::Stop);
+
+    writers.wait_for_more(20);
+    gate.open();
+    frozen.signal(Signal::Continue);
+    assert_ne!(frozen.wait().code, 0);
+    assert_eq!(fixture.writable(), Some(Side::Source));
+    assert_eq!(writers.counts().refused, 0);
+    fixture.assert_nothing_lost(writers);
+}
+
+#[test]
+fn a_proxy_killed_in_the_pause_loses_no_write() {
+    let fixture = shop();
+    let mut proxy = fixture.proxy(&[]);
+    let writers = writers_through(&proxy, &fixture);
+    fixture.stream(&[]).terminate().ok();
+    let gate = Gate::at("switch.close.after");
+    let options = ["--verify", "--timeout", "60s"];
+    let mut switch = gate.hold(|rules| fixture.spawn("switch", &options, rules));
+
+    proxy.process.kill();
+    gate.open();
+    switch.wait().ok();
+    let _proxy = fixture.spawn("proxy", &["--listen", &format!("127.0.0.1:{}", proxy.port)], &[]);
+    writers.wait_for_more(20);
+    assert_eq!(fixture.writable(), Some(Side::Target));
+    fixture.assert_nothing_lost(writers);
+}
+
+#[test]
+fn a_frozen_proxy_neither_blocks_a_switch_nor_writes_to_the_old_side() {
+    let fixture = shop();
+    let (mut frozen, awake) = (fixture.proxy(&[]), fixture.proxy(&[]));
+    let mut worker = fixture.stream(&[]);
+    let (mut idle, mut in_transaction) = (frozen.client(), frozen.client());
+    in_transaction.batch_execute("BEGIN; SELECT FROM items").unwrap();
+    let mut other = awake.client();
+    frozen.process.signal(Signal::Stop);
+
+    fixture.switch();
+    assert_eq!(server_of(&mut other), fixture.target.server().port());
+    worker.terminate().ok();
+    frozen.process.signal(Signal::Continue);
+    assert!(in_transaction.batch_execute("INSERT INTO visits VALUES (1); COMMIT").is_err());
+    idle.batch_execute("INSERT INTO visits VALUES (2)").unwrap();
+    assert_eq!([&fixture.source, &fixture.target].map(|side| count(side, "visits")), [0, 1]);
+}
+
+#[test]
+fn a_stopped_proxy_lets_open_transactions_finish() {
+    let fixture = shop();
+    let mut proxy = fixture.proxy(&[]);
+    let (mut idle, mut busy) = (proxy.client(), proxy.client());
+    busy.batch_execute("BEGIN; INSERT INTO visits VALUES (1)").unwrap();
+
+    proxy.process.signal(Signal::Terminate);
+    segue_testkit::eventually("idle sessions end", || idle.batch_execute("").is_err());
+    busy.batch_execute("COMMIT").unwrap();
+    proxy.process.wait().ok();
+    assert_eq!(count(&fixture.source, "visits"), 1);
+}

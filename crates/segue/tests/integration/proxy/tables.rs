@@ -1,0 +1,98 @@
+//! Routing by table, when only some tables move.
+
+use segue_testkit::postgres::Client;
+
+use super::{refusal, text};
+use crate::shop::{count, shop};
+
+fn database_of(client: &mut Client, table: &str) -> String {
+    text(client, &format!("SELECT current_database() FROM {table} LIMIT 1"))
+}
+
+#[test]
+fn statements_follow_the_tables_that_they_name() {
+    let fixture = shop();
+    fixture.source.execute(
+        "INSERT INTO visits VALUES (1);
+         CREATE SCHEMA old; CREATE TABLE old.items AS SELECT 1 AS id",
+    );
+    let proxy = fixture.proxy(&[]);
+    let mut client = proxy.client();
+    let add = client.prepare("INSERT INTO items (name) VALUES ($1)").unwrap();
+    let mut worker = fixture.stream(&["--tables", "public.items"]);
+    fixture.switch();
+    let (source, target) = (fixture.source.name(), fixture.target.name());
+
+    for (table, database) in [
+        ("items", target),
+        (r#"PUBLIC . "items" /* visits */"#, target),
+        ("(SELECT 'visits' FROM items) AS visits", target),
+        ("visits", source),
+        ("old.items", source),
+        ("(WITH items AS (SELECT FROM visits) SELECT FROM items) x", source),
+    ] {
+        assert_eq!(database_of(&mut client, table), database, "{table}");
+    }
+    client.batch_execute("SET search_path = old, public").unwrap();
+    assert_eq!(database_of(&mut client, "items"), source);
+    client.batch_execute("RESET search_path").unwrap();
+
+    database_of(&mut client, "visits");
+    client.batch_execute("BEGIN ISOLATION LEVEL SERIALIZABLE").unwrap();
+    client.batch_execute("SET LOCAL app.tenant = 'x'").unwrap();
+    client.execute(&add, &[&"new"]).unwrap();
+    let settings = "current_setting('transaction_isolation') || current_setting('app.tenant')";
+    assert_eq!(text(&mut client, settings), "serializablex");
+    client.batch_execute("COMMIT").unwrap();
+
+    fixture.complete();
+    worker.wait().ok();
+    client.execute(&add, &[&"newer"]).unwrap();
+    assert_eq!(count(&fixture.target, "items"), 102);
+    assert_eq!(database_of(&mut client, "visits"), source);
+}
+
+#[test]
+fn what_needs_both_databases_is_listed_beforehand_and_refused_afterwards() {
+    let fixture = shop();
+    let proxy = fixture.proxy(&[]);
+    let _worker = fixture.stream(&["--tables", "items"]);
+    fixture.verify();
+    let join = "SELECT FROM items JOIN visits ON item = id WHERE name = 'a secret'";
+    let writes = ["BEGIN", "UPDATE items SET stock = stock + 1", "INSERT INTO visits VALUES (1)"];
+    let mut client = proxy.client();
+    segue_testkit::eventually("the proxy knows of the move", || {
+        client.batch_execute(join).unwrap();
+        fixture.run("switch", &["--dry-run"]).code == 1
+    });
+    writes.iter().chain(&["COMMIT"]).for_each(|sql| client.batch_execute(sql).unwrap());
+
+    let output = fixture.run("switch", &["--dry-run"]).exits(1);
+    let output = output.says("JOIN visits ON item = id WHERE name = ?");
+    assert!(!output.says("when it reaches: INSERT INTO visits").stderr.contains("secret"));
+    fixture.run("switch", &["--accept", "split-statement"]).ok();
+
+    let (code, message) = refusal(client.batch_execute(join));
+    assert_eq!(code, "0A000");
+    assert!(message.contains("different databases"), "{message}");
+    writes[..2].iter().for_each(|sql| client.batch_execute(sql).unwrap());
+    assert_eq!(refusal(client.batch_execute(writes[2])).0, "0A000");
+    client.batch_execute("COMMIT").unwrap();
+    assert_eq!(text(&mut client, "SELECT max(stock) FROM items"), "1");
+    assert_eq!(count(&fixture.source, "visits"), 1);
+
+    fixture.reverse();
+    client.batch_execute(join).unwrap();
+}
+
+#[test]
+fn a_routine_that_uses_a_moved_table_gets_an_error_and_not_stale_rows() {
+    let fixture = shop();
+    fixture.source.execute(
+        "CREATE FUNCTION total() RETURNS bigint LANGUAGE plpgsql
+         AS $$ BEGIN RETURN (SELECT sum(stock) FROM items); END $$",
+    );
+    let proxy = fixture.proxy(&[]);
+    let _worker = fixture.stream(&["--tables", "items"]);
+    fixture.run("switch", &["--verify"]).exits(1).says("total");
+}
