@@ -47,7 +47,12 @@ impl Postgres {
         Ok(Self::from_config(config, role, Arc::new(Helpers::new(workflow)), selection.clone()))
     }
 
-    fn from_config(config: Config, role: Role, helpers: Arc<Helpers>, selection: Selection) -> Self {
+    fn from_config(
+        config: Config,
+        role: Role,
+        helpers: Arc<Helpers>,
+        selection: Selection,
+    ) -> Self {
         let pool = |purpose| Pool::new(config.clone(), role, helpers.clone(), purpose);
         let (readers, writers) = (pool(Purpose::General), pool(Purpose::Writing));
         Self { config, role, selection, helpers, readers, writers }

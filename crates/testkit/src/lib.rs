@@ -27,7 +27,7 @@ pub use relay::Relay;
 pub use runner::Segue;
 pub use samples::sample;
 pub use scratch::temp_folder;
-pub use tempfile::TempDir;
 pub use server::{NEWEST, Server, ServerBuilder, VERSIONS, program, search_path};
+pub use tempfile::TempDir;
 pub use wait::{DEADLINE, eventually, eventually_within};
 pub use workload::{Counts, FENCED, Ledger, Side, Workload, WorkloadBuilder};

@@ -34,9 +34,7 @@ pub struct Attribute {
     pub type_id: u32,
     pub type_modifier: i32,
     pub type_name: String,
-    /// The type beneath any domains.
-    pub base_type_id: u32,
-    /// Without modifiers, so that a cast to it cuts nothing off.
+    /// The type beneath any domains, without modifiers, so that a cast to it cuts nothing off.
     pub base_type: String,
     /// Where the type's comparison operators are.
     pub operator_schema: String,

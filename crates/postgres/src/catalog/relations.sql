@@ -19,7 +19,6 @@ WITH RECURSIVE domain_base (id, base) AS (
         'type_id', a.atttypid::bigint,
         'type_modifier', a.atttypmod,
         'type_name', format_type(a.atttypid, a.atttypmod),
-        'base_type_id', t.oid::bigint,
         'base_type', format_type(t.oid, -1),
         'operator_schema', coalesce(e.nspname, 'pg_catalog'),
         -- Other types embed ids that differ between servers, or may change form between versions.

@@ -9,7 +9,7 @@ use std::{io, mem};
 
 use segue_pgclient::Stream;
 use segue_wire::protocol::Header;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 /// How much is read at once, and how much may wait to be written before reading stops.
 const CHUNK_BYTES: usize = 32 << 10;

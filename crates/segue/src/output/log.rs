@@ -35,7 +35,7 @@ impl<S: Subscriber> Layer<S> for Lines {
             Level::WARN => "warning: ",
             _ => "",
         });
-        event.record(&mut |_: &Field, value: &dyn Debug| drop(write!(line, "{value:?}")));
+        event.record(&mut |_: &Field, value: &dyn Debug| _ = write!(line, "{value:?}"));
         let line = printable(&line) + "\n";
         self.bar.suspend(|| drop(std::io::stderr().write_all(line.as_bytes())));
     }

@@ -16,8 +16,8 @@ use tempfile::TempDir;
 pub use builder::ServerBuilder;
 use port::Port;
 use postmaster::Postmaster;
-pub(crate) use programs::{installed, isolated};
 pub use programs::{NEWEST, VERSIONS, program, search_path};
+pub(crate) use programs::{installed, isolated};
 
 use crate::database::{Database, Role};
 use crate::process::Signal;

@@ -99,7 +99,9 @@ impl Session {
         let executed =
             effects.executes.iter().filter_map(|it| self.portable.statements.get(it.as_bytes()));
         let mut all = executed.map(|statement| statement.relations()).chain([relations]);
-        match all.try_fold(Parts::NONE, |parts, it| Ok(parts | self.parts_named_by(it)?)) {
+        let named = all.try_fold(Parts::NONE, |parts, it| Ok(parts | self.parts_named_by(it)?));
+        drop(all);
+        match named {
             Ok(parts) => {
                 // A driver asks about the types that it has just met, wherever that was.
                 let prefers_rest = relations.affinity == Affinity::Rest && !effects.looks_up_types;

@@ -226,10 +226,13 @@ impl<'a> Walk<'a> {
             b"using" if self.level.modifies && !self.level.has_join => {
                 self.expect_list(Expected::Source);
             }
-            b"update" if !self.level.is_query && (!defines || self.before(1, &["as"])) => {
-                if self.at(1).is_some_and(Token::is_name) && !self.before(1, &["on", "for"]) {
-                    self.modify();
-                }
+            b"update"
+                if !self.level.is_query
+                    && (!defines || self.before(1, &["as"]))
+                    && self.at(1).is_some_and(Token::is_name)
+                    && !self.before(1, &["on", "for"]) =>
+            {
+                self.modify();
             }
             b"into" if self.before(1, &["insert", "merge"]) => self.modify(),
             b"into" if !self.procedural => self.expected = Expected::Object,
@@ -298,9 +301,11 @@ impl<'a> Walk<'a> {
             return self.refer_to(names);
         }
         let mut levels = self.outer.iter().chain([&self.level]);
+        let is_hidden = names.len() == 1 && levels.any(|it| it.expressions.contains(&names[0]));
+        drop(levels);
         if self.symbol_at(1, b'(') {
             self.function(&self.tokens[self.position]);
-        } else if names.len() > 1 || !levels.any(|level| level.expressions.contains(&names[0])) {
+        } else if !is_hidden {
             self.refer_to(names);
         }
     }

@@ -92,7 +92,7 @@ fn a_routine_that_uses_a_moved_table_gets_an_error_and_not_stale_rows() {
         "CREATE FUNCTION total() RETURNS bigint LANGUAGE plpgsql
          AS $$ BEGIN RETURN (SELECT sum(stock) FROM items); END $$",
     );
-    let proxy = fixture.proxy(&[]);
+    let _proxy = fixture.proxy(&[]);
     let _worker = fixture.stream(&["--tables", "items"]);
     fixture.run("switch", &["--verify"]).exits(1).says("total");
 }

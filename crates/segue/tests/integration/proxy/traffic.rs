@@ -99,7 +99,9 @@ fn a_target_that_is_read_shows_only_states_that_the_source_had() {
     let mut reader = proxy.client_for("@replica");
 
     std::thread::scope(|scope| {
-        scope.spawn(|| (0..5).for_each(|_| fixture.source.execute("UPDATE items SET stock = stock + 1")));
+        scope.spawn(|| {
+            (0..5).for_each(|_| fixture.source.execute("UPDATE items SET stock = stock + 1"))
+        });
         segue_testkit::eventually("the last update arrives", || {
             let row = reader.query_one("SELECT min(stock), max(stock) FROM items", &[]).unwrap();
             assert_eq!(row.get::<_, i32>(0), row.get::<_, i32>(1));
