@@ -8,13 +8,16 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-/// The programs that the clients need, each with the package that has it.
+const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+
+/// The programs that the clients and scripts need, each with the package that has it.
 const TOOLCHAINS: &[(&str, &str)] = &[
     ("python3", "python 3.12.*"),
     ("go", "go-nocgo >=1.26"),
     ("npm", "nodejs 22.*"),
     ("javac", "openjdk 21.*"),
     ("mvn", "maven 3.*"),
+    ("shellcheck", "shellcheck"),
 ];
 
 const BUILD: &str = "
@@ -25,6 +28,7 @@ const BUILD: &str = "
     javac -Xlint:all -Werror -cp 'jars/*' Client.java; ln -s \"$(command -v java)\" java";
 
 const LINT: &str = "
+    shellcheck \"$PROJECT/.ci/run\" \"$PROJECT\"/examples/*.sh
     cd python; .venv/bin/ruff check --quiet
     cd ../go; test -z \"$(gofmt -l .)\"; go vet .; go tool staticcheck .
     cd ../node; npx eslint .
@@ -39,7 +43,7 @@ pub fn missing_toolchains() -> Vec<&'static str> {
 
 /// Builds a copy of the clients in `servers`, unless it is up to date.
 pub fn build(servers: &Path) -> Result<()> {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates/segue/tests/drivers");
+    let source = Path::new(PROJECT).join("crates/segue/tests/drivers");
     let mut recipe = DefaultHasher::new();
     BUILD.hash(&mut recipe);
     for file in files(&source)? {
@@ -71,7 +75,11 @@ fn run(servers: &Path, script: &str) -> Result<()> {
     let path = env::var_os("PATH").unwrap_or_default();
     let path = env::join_paths(env::split_paths(&path).chain([servers.join("toolchains/bin")]))?;
     let mut shell = Command::new("sh");
-    shell.args(["-e", "-c", script]).env("PATH", path).current_dir(servers.join("drivers"));
+    shell
+        .args(["-e", "-c", script])
+        .env("PATH", path)
+        .env("PROJECT", PROJECT)
+        .current_dir(servers.join("drivers"));
     ensure!(shell.status()?.success(), "one of these commands failed:{script}");
     Ok(())
 }

@@ -14,7 +14,7 @@ usage: cargo xtask COMMAND
 
   test [ARGS]   install the servers if needed, then run `cargo test ARGS` on the workspace
   bench [ARGS]  run Segue and its peers side by side; see `cargo xtask bench --help`
-  lint          lint the test clients that are not written in Rust
+  lint          lint the scripts and test clients, which are not written in Rust
   servers       install the servers if needed, and print their folder
 
 SEGUE_SERVERS overrides the folder. SEGUE_SAMPLES names the public sample databases.";

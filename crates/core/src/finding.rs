@@ -33,13 +33,23 @@ impl Finding {
         Self { severity, id: id.into(), message: message.into(), remedy: remedy.into() }
     }
 
+    /// `consequence` says what accepting does, and follows "to".
+    pub fn choice(
+        id: impl Into<String>,
+        message: impl Into<String>,
+        fix: impl AsRef<str>,
+        consequence: impl AsRef<str>,
+    ) -> Self {
+        let id = id.into();
+        let (fix, consequence) = (fix.as_ref(), consequence.as_ref());
+        let remedy = format!("{fix}\nor pass --accept {} to {consequence}", shell_word(&id));
+        Self::new(Severity::Choice, id, message, remedy)
+    }
+
     /// The message, with the ways out on lines of their own.
     pub fn explain(&self, indent: &str) -> String {
-        let mut text = format!("{}\n{indent}fix: {}", self.message, self.remedy);
-        if self.severity == Severity::Choice {
-            text += &format!("\n{indent}or:  --accept '{}'", self.id.replace('\'', "'\\''"));
-        }
-        text
+        let remedy = self.remedy.replace('\n', &format!("\n{indent}     "));
+        format!("{}\n{indent}fix: {remedy}", self.message)
     }
 
     pub fn stops(&self, accepted: &Accepted) -> bool {
@@ -59,5 +69,14 @@ pub struct Accepted(pub BTreeSet<String>);
 impl Accepted {
     pub fn covers(&self, id: &str) -> bool {
         self.0.contains(id) || id.split_once(':').is_some_and(|(kind, _)| self.0.contains(kind))
+    }
+}
+
+/// `text` as one word of a command in a remedy.
+pub fn shell_word(text: &str) -> String {
+    if text.chars().all(|c| c.is_ascii_alphanumeric() || "_-.:".contains(c)) {
+        text.to_owned()
+    } else {
+        format!("'{}'", text.replace('\'', "'\\''"))
     }
 }

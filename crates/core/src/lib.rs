@@ -18,7 +18,7 @@ pub use change::{Block, BlockWriter, Boundary, Event, TableChanges, TableId, Tra
 pub use connector::*;
 pub use error::{Error, ErrorKind, Result};
 pub use fence::{Direction, Epoch, FenceRecord, FenceState, Role};
-pub use finding::{Accepted, Finding, Severity};
+pub use finding::{Accepted, Finding, Severity, shell_word};
 pub use name::{TableName, WorkflowName};
 pub use part::Part;
 pub use plan::{Job, Phase, Plan, Step};

@@ -31,6 +31,9 @@ pub struct Table {
     pub storage: String,
     /// Changes when a column is altered, even to what it was.
     pub revision: String,
+    /// Digests of what gives rows their meaning, such as which column has which name, or an enum's
+    /// labels. More may come, but once one has gone, the rows have changed without a trace.
+    pub anchors: BTreeSet<i64>,
     /// What only the connector that described the table understands.
     pub details: Arc<dyn Any + Send + Sync>,
 }

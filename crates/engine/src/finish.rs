@@ -151,7 +151,13 @@ pub async fn complete(worker: &Worker, options: CompleteOptions) -> Result<()> {
     failpoint::around("finish.fence", target.fence()?.remove()).await?;
     claim.give_up(&target).await?;
 
-    let Some(source) = source else { return Ok(()) };
+    let Some(source) = source else {
+        // An earlier run may have ended between the source's fence and the rest of its state.
+        if !options.source_gone && workflow.source.exists().await? {
+            failpoint::around("finish.state", workflow.source.remove_state()).await?;
+        }
+        return Ok(());
+    };
     release(&source).await?;
     let steps = if options.drop_source {
         workflow.planner.drop_source_steps().await?

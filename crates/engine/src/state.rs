@@ -3,6 +3,7 @@
 //! [`Setup`], [`StepDone`], [`Built`] and [`Verification`] live in the target. The rest lives in
 //! whichever side receives changes, so that it commits with them.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use segue_core::{
@@ -84,6 +85,7 @@ pub struct TableRecord {
     pub shape: String,
     pub storage: String,
     pub revision: String,
+    pub anchors: BTreeSet<i64>,
     pub estimated_rows: u64,
     pub estimated_bytes: u64,
     pub load: TableLoad,
@@ -117,6 +119,7 @@ impl TableRecord {
             shape: table.shape(),
             storage: table.storage.clone(),
             revision: table.revision.clone(),
+            anchors: table.anchors.clone(),
             estimated_rows: table.estimated_rows,
             estimated_bytes: table.estimated_bytes,
             load: TableLoad::Pending,

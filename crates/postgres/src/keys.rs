@@ -51,7 +51,7 @@ pub fn condition(table: &Table, part: &Part) -> String {
 fn compare(table: &Table, symbol: &str, bound: &[String]) -> String {
     let columns = range_columns(table);
     let values =
-        columns.iter().zip(bound).map(|(column, value)| column.cast(&quote_literal(value)));
+        columns.iter().zip(bound).map(|(column, value)| column.parse(&quote_literal(value)));
     let keys = join(columns.iter().map(|column| column.of_table()), ", ");
     format!("({keys}) {} ({})", columns[0].operator(symbol), join(values, ", "))
 }

@@ -49,6 +49,7 @@ impl Host {
                 Some(Request::Complete(_) | Request::Abort { .. } | Request::Recover)
             );
         let foreground = own.is_none();
+        let switches = matches!(own, Some(Request::Switch(_)));
         let mut worker = JoinSet::new();
         if streams {
             let running = self.worker.clone();
@@ -63,7 +64,7 @@ impl Host {
         let mut stop = std::pin::pin!(stop_signal());
         let mut lost = std::pin::pin!(lease.lost());
         let mut answer_others = false;
-        let result = loop {
+        let mut result = loop {
             tokio::select! {
                 Some(result) = own_request.join_next() => break result.expect("no panic"),
                 Some(result) = worker.join_next(), if foreground => {
@@ -85,6 +86,12 @@ impl Host {
             }
         };
         let _no_pause = self.worker.finish_pause().await;
+        // A signal must not hide that the pause has run, and how it ended.
+        if switches
+            && let Ok(Some(own)) = tokio::time::timeout(LAST_REPLIES, own_request.join_next()).await
+        {
+            result = own.expect("no panic");
+        }
         let last_replies = if answer_others { LAST_REPLIES } else { LAST_REPLIES / 100 };
         let _ = tokio::time::timeout(last_replies, requests.join_all()).await;
         worker.shutdown().await;

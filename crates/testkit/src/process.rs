@@ -15,6 +15,8 @@ use crate::wait::{DEADLINE, poll};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Signal {
+    /// Makes pgbench finish as if its time were up.
+    Alarm,
     Stop,
     Continue,
     Interrupt,
@@ -25,6 +27,7 @@ pub enum Signal {
 
 pub(crate) fn send(child: &Child, signal: Signal) {
     let number = match signal {
+        Signal::Alarm => system::Signal::ALARM,
         Signal::Stop => system::Signal::STOP,
         Signal::Continue => system::Signal::CONT,
         Signal::Interrupt => system::Signal::INT,

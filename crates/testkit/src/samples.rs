@@ -8,13 +8,17 @@ use crate::database::{Database, Role};
 use crate::process::run;
 use crate::scratch::temp_folder;
 
+/// Says that the running test does nothing here.
+pub fn skip(reason: &str) {
+    let thread = std::thread::current();
+    // `eprintln!` would be captured, and hidden for a test that passes.
+    let _ = writeln!(std::io::stderr(), "skipped {}: {reason}", thread.name().unwrap_or("test"));
+}
+
 /// A file or folder under `SEGUE_SAMPLES`. Without it, reports the test as skipped.
 pub fn sample(name: &str) -> Option<PathBuf> {
     let Some(samples) = std::env::var_os("SEGUE_SAMPLES").filter(|path| !path.is_empty()) else {
-        let thread = std::thread::current();
-        let test = thread.name().unwrap_or("test");
-        // `eprintln!` would be captured, and hidden for a test that passes.
-        let _ = writeln!(std::io::stderr(), "skipped {test}: SEGUE_SAMPLES is not set");
+        skip("SEGUE_SAMPLES is not set");
         return None;
     };
     let path = PathBuf::from(samples).join(name);

@@ -6,7 +6,7 @@ use segue_core::{Cell, Position};
 use crate::Malformed;
 
 /// PostgreSQL counts time from 2000.
-const EPOCH_OFFSET_MICROS: i64 = 946_684_800_000_000;
+pub(crate) const EPOCH_OFFSET_MICROS: i64 = 946_684_800_000_000;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Message<'a> {

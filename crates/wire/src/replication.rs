@@ -4,6 +4,7 @@ use bytes::{Buf, BufMut};
 use segue_core::Position;
 
 use crate::Malformed;
+use crate::pgoutput::EPOCH_OFFSET_MICROS;
 
 /// Start of the data, end of the log, and the server's clock.
 const DATA_HEADER_BYTES: usize = 24;
@@ -27,10 +28,10 @@ pub fn parse(mut payload: &[u8]) -> Result<ServerMessage<'_>, Malformed> {
 }
 
 /// Reports `durable` as written, flushed and applied, and asks for a keepalive in return.
-pub fn status_update(durable: Position) -> Vec<u8> {
+pub fn status_update(durable: Position, unix_micros: i64) -> Vec<u8> {
     let mut message = vec![b'r'];
     (0..3).for_each(|_| message.put_u64(durable.0));
-    message.put_i64(0);
+    message.put_i64(unix_micros - EPOCH_OFFSET_MICROS);
     message.put_u8(1);
     message
 }

@@ -1,6 +1,6 @@
 //! Segue's side of a benchmark.
 
-use segue_testkit::{Database, Output, Process, Segue, eventually_within};
+use segue_testkit::{Database, Output, Process, Role, Segue, eventually_within};
 
 use crate::arena::{Arena, PATIENCE};
 
@@ -14,8 +14,20 @@ pub fn copy(segue: &Segue, source: &Database, target: &Database) -> Process {
     process
 }
 
+pub struct Proxy {
+    _process: Process,
+    pub url: String,
+}
+
+impl Proxy {
+    pub fn start(segue: &Segue, source: &Database) -> Self {
+        let (process, port) = segue.proxy(NAME, &source.url(), &[]);
+        Self { _process: process, url: source.url_at(Role::Admin, port) }
+    }
+}
+
 pub struct Workflow {
-    segue: Segue,
+    pub segue: Segue,
     pub worker: Process,
 }
 

@@ -20,5 +20,6 @@ fn changed_objects<'a>(before: &'a Definitions, now: &'a Definitions) -> BTreeSe
 fn needs_copy(record: &TableRecord, table: &Table) -> bool {
     // Altering a column can rewrite every value and leave the definition as it was.
     record.shape != table.shape()
+        || !record.anchors.is_subset(&table.anchors)
         || (record.storage != table.storage && record.revision != table.revision)
 }

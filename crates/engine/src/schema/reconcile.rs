@@ -61,7 +61,9 @@ pub async fn reconcile(term: &Term, built: bool) -> Result<Vec<Pair>> {
             tracing::info!("{} has changed and will be copied again", from.name);
             *record = fresh;
             record.put(&mut *writer);
-        } else if (&record.storage, &record.revision) != (&from.storage, &from.revision) {
+        } else if (&record.storage, &record.revision, &record.anchors)
+            != (&from.storage, &from.revision, &from.anchors)
+        {
             *record = TableRecord { load: record.load.clone(), ..fresh };
             record.put(&mut *writer);
         }

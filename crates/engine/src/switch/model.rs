@@ -62,7 +62,7 @@ impl World {
     }
 
     fn drop_changes(&mut self, of: impl Fn(&Begun) -> bool) {
-        self.sides.iter_mut().for_each(|side| drop(side.begun.take_if(|begun| of(begun))));
+        self.sides.iter_mut().for_each(|side| _ = side.begun.take_if(|begun| of(begun)));
     }
 
     fn perform(&mut self, rules: &Switching, worker: usize, action: Action) -> Reply {

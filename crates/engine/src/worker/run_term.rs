@@ -66,6 +66,16 @@ impl Worker {
             self.standing.send_replace(Standing::Live(Arc::new(live)));
             Err(jobs::joined(applying.join_next().await.expect("one task was spawned")))
         };
+        let follow = async {
+            let Err::<Infallible, Error>(error) = follow.await;
+            if !error.is_transient() {
+                // A changed schema explains a rejected row best, and the next term says how to go on.
+                schema.check().await?;
+            }
+            Err(error.or_hint(format!(
+                "remove the cause, such as a definition that differs between the sides, then: segue run {name}"
+            )))
+        };
         tokio::select! {
             result = follow => result,
             error = schema.run() => Err(error),

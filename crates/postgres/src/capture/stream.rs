@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use segue_core::{
@@ -74,7 +74,9 @@ impl Changes for Stream {
 
 /// Ends with the connection, whose failure the reading task reports.
 async fn report(mut writer: ReplicationWriter, durable: Arc<AtomicU64>) {
-    while writer.send(&status_update(Position(durable.load(Ordering::Relaxed)))).await.is_ok() {
+    let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as i64;
+    let status = || status_update(Position(durable.load(Ordering::Relaxed)), now());
+    while writer.send(&status()).await.is_ok() {
         tokio::time::sleep(STATUS_INTERVAL).await;
     }
 }

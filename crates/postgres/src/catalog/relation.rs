@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use segue_core::{Column, Result, Table, TableName};
@@ -20,6 +21,7 @@ pub struct Relation {
     pub referenced: bool,
     pub storage: String,
     pub revision: String,
+    pub anchors: BTreeSet<i64>,
     pub estimated_rows: u64,
     pub heap_bytes: u64,
     pub toast_bytes: u64,
@@ -36,6 +38,10 @@ pub struct Attribute {
     pub type_name: String,
     /// The type beneath any domains, without modifiers, so that a cast to it cuts nothing off.
     pub base_type: String,
+    /// A string type from which no user's cast leads to the base type.
+    pub text_type: String,
+    /// Set if it lets different strings be equal.
+    pub collation: Option<String>,
     /// Where the type's comparison operators are.
     pub operator_schema: String,
     pub portable_binary: bool,
@@ -115,20 +121,22 @@ impl Relation {
             estimated_bytes: self.heap_bytes + self.toast_bytes,
             storage: self.storage.clone(),
             revision: self.revision.clone(),
+            anchors: self.anchors.clone(),
             details: Arc::new(self),
         }
     }
 }
 
 impl Attribute {
-    /// `expression` as this column's base type, whose operators a domain may not resolve to.
-    pub fn cast(&self, expression: &str) -> String {
-        format!("{expression}::{}", self.base_type)
+    /// Some text as this column's base type, whose operators a domain may not resolve to.
+    pub fn parse(&self, text: &str) -> String {
+        let value = format!("{text}::{}::{}", self.text_type, self.base_type);
+        self.collation.iter().fold(value, |value, name| format!("({value} COLLATE {name})"))
     }
 
     /// This column of the table that is called `t` in a query.
     pub fn of_table(&self) -> String {
-        self.cast(&format!("t.{}", quote_ident(&self.name)))
+        format!("t.{}::{}", quote_ident(&self.name), self.base_type)
     }
 
     pub fn operator(&self, symbol: &str) -> String {
@@ -137,7 +145,7 @@ impl Attribute {
 
     /// A condition, which an index can serve, that this column of `t` equals some text.
     pub fn equals(&self, text: &str) -> String {
-        format!("{} {} {}", self.of_table(), self.operator("="), self.cast(text))
+        format!("{} {} {}", self.of_table(), self.operator("="), self.parse(text))
     }
 
     /// This column of `t` as its type prints it, or null. A cast to text may drop details.

@@ -13,6 +13,22 @@ WITH RECURSIVE domain_base (id, base) AS (
     JOIN pg_operator o ON o.oid = a.amopopr
     JOIN pg_namespace n ON n.oid = o.oprnamespace
     WHERE c.opcdefault AND c.oid >= 16384
+), own_casts AS MATERIALIZED (
+    SELECT casttarget, (SELECT name FROM unnest('{text,varchar,bpchar}'::text[]) name
+        WHERE name::regtype <> ALL (array_agg(castsource)) LIMIT 1) AS text_type
+    FROM pg_cast WHERE oid >= 16384 AND castmethod = 'f' GROUP BY casttarget
+), anchors AS MATERIALIZED (
+    SELECT a.attrelid, json_agg(hashtextextended(fact, 0)) AS list
+    FROM pg_attribute a
+    LEFT JOIN final_base d ON d.id = a.atttypid
+    JOIN pg_type t ON t.oid = coalesce(d.base, a.atttypid),
+    LATERAL (
+        SELECT a.attnum || ' ' || a.attname
+        UNION ALL SELECT oid || ' ' || enumlabel FROM pg_enum
+            WHERE t.oid >= 16384 AND enumtypid IN (t.oid, t.typelem)
+    ) facts (fact)
+    WHERE a.attrelid >= 16384 AND a.attnum > 0 AND NOT a.attisdropped
+    GROUP BY a.attrelid
 ), attributes AS MATERIALIZED (
     SELECT a.attrelid, sum(a.xmin::text::bigint) AS revision, json_agg(json_build_object(
         'name', a.attname,
@@ -20,6 +36,9 @@ WITH RECURSIVE domain_base (id, base) AS (
         'type_modifier', a.atttypmod,
         'type_name', format_type(a.atttypid, a.atttypmod),
         'base_type', format_type(t.oid, -1),
+        'text_type', coalesce(s.text_type, 'text'),
+        'collation', (SELECT o.oid::regcollation::text FROM pg_collation o
+            WHERE o.oid = a.attcollation AND NOT o.collisdeterministic),
         'operator_schema', coalesce(e.nspname, 'pg_catalog'),
         -- Other types embed ids that differ between servers, or may change form between versions.
         'portable_binary', t.typtype = 'e' OR (t.oid < 10000 AND t.typsend <> 0
@@ -33,6 +52,7 @@ WITH RECURSIVE domain_base (id, base) AS (
     LEFT JOIN final_base d ON d.id = a.atttypid
     JOIN pg_type t ON t.oid = coalesce(d.base, a.atttypid)
     LEFT JOIN own_equality e ON e.type_id = t.oid
+    LEFT JOIN own_casts s ON s.casttarget = t.oid
     WHERE a.attrelid >= 16384 AND a.attnum > 0 AND NOT a.attisdropped
     GROUP BY a.attrelid
 ), ancestry (id, ancestor) AS (
@@ -53,6 +73,7 @@ SELECT c.oid::bigint AS id,
     c.oid IN (SELECT confrelid FROM pg_constraint WHERE contype = 'f') AS referenced,
     c.oid || '/' || c.relfilenode AS storage,
     c.oid || '/' || coalesce(attributes.revision, 0) AS revision,
+    coalesce(anchors.list, '[]') AS anchors,
     greatest(c.reltuples::bigint, pg_stat_get_live_tuples(c.oid), 0) AS estimated_rows,
     coalesce(pg_relation_size(c.oid), 0) AS heap_bytes,
     coalesce(pg_relation_size(nullif(c.reltoastrelid, 0)), 0) AS toast_bytes,
@@ -76,6 +97,7 @@ SELECT c.oid::bigint AS id,
 FROM pg_class c
 JOIN pg_namespace n ON n.oid = c.relnamespace
 LEFT JOIN attributes ON attributes.attrelid = c.oid
+LEFT JOIN anchors ON anchors.attrelid = c.oid
 LEFT JOIN ancestors ON ancestors.id = c.oid
 WHERE c.oid >= 16384 AND c.relkind IN ('r', 'p') AND c.relpersistence <> 't'
     AND n.nspname NOT IN ('_segue', 'information_schema')

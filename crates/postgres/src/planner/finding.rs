@@ -20,19 +20,6 @@ pub fn warning(
     Finding::new(Severity::Warning, id, message, remedy)
 }
 
-/// `consequence` says what accepting does, and follows "to".
-pub fn choice(
-    id: impl Into<String>,
-    message: impl Into<String>,
-    fix: impl AsRef<str>,
-    consequence: impl AsRef<str>,
-) -> Finding {
-    let id = id.into();
-    let (fix, consequence) = (fix.as_ref(), consequence.as_ref());
-    let remedy = format!("{fix}\nor pass --accept {} to {consequence}", shell_word(&id));
-    Finding::new(Severity::Choice, id, message, remedy)
-}
-
 pub fn from_error(id: impl Into<String>, error: Error, fallback_remedy: &str) -> Finding {
     blocker(id, error.message, error.hint.unwrap_or_else(|| fallback_remedy.to_owned()))
 }
@@ -45,14 +32,6 @@ pub fn for_later(finding: Finding) -> Finding {
         Severity::Warning => return finding,
     };
     warning(finding.id, format!("{}; {later}", finding.message), finding.remedy)
-}
-
-pub fn shell_word(text: &str) -> String {
-    if text.chars().all(|c| c.is_ascii_alphanumeric() || "_-.:".contains(c)) {
-        text.to_owned()
-    } else {
-        format!("'{}'", text.replace('\'', "'\\''"))
-    }
 }
 
 /// The first few, and how many more there are.

@@ -77,7 +77,7 @@ impl Planner for PostgresPlanner {
     }
 
     async fn drop_source_steps(&self) -> Result<Vec<Step>> {
-        source_cleanup::drop_steps(&self.source).await
+        source_cleanup::drop_steps(&self.source, &self.target).await
     }
 
     async fn retire_source_steps(&self) -> Result<Vec<Step>> {

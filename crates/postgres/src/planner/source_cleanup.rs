@@ -12,10 +12,14 @@ use crate::sql::{qualified, quote_ident};
 
 const MAX_NAME_BYTES: usize = 63;
 
-pub async fn drop_steps(source: &Postgres) -> Result<Vec<Step>> {
-    let (dump, scope) = Dump::of_selection(source).await?;
-    let tables = dump.objects.iter().zip(&scope).map(|(o, moves)| *moves && o.kind() == "TABLE");
-    let doomed = dump.spread(tables.collect(), |place| scope[place]);
+pub async fn drop_steps(source: &Postgres, target: &Postgres) -> Result<Vec<Step>> {
+    let ((dump, scope), there) = tokio::try_join!(Dump::of_selection(source), Dump::take(target))?;
+    // What the target lacks has not moved, and must stop the drop rather than go with it.
+    let there: BTreeSet<_> = there.objects.iter().map(|object| &object.name).collect();
+    let has_moved =
+        |place: usize| scope[place] && there.contains(&dump.objects[dump.root(place)].name);
+    let tables = dump.objects.iter().enumerate().map(|(p, o)| o.kind() == "TABLE" && has_moved(p));
+    let doomed = dump.spread(tables.collect(), has_moved);
     let step = |(place, object): (usize, &Object)| {
         Some(Step {
             phase: Phase::Tables,

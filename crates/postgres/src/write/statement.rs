@@ -93,7 +93,7 @@ fn new_values<'t>(
         columns.0.push(("kept".to_owned(), kept));
     }
     let value = |(index, attribute): (usize, &'t Attribute)| {
-        let new = attribute.cast(&format!("u.c{index}"));
+        let new = attribute.parse(&format!("u.c{index}"));
         if !any_unchanged[index] {
             return (attribute, new);
         }
@@ -171,7 +171,7 @@ fn matches_row(table: &Table) -> String {
     let streamed = |index: usize| format!("u.k{index}");
     let ours = join(columns.iter().map(|column| column.of_table()), ", ");
     let theirs =
-        join(columns.iter().enumerate().map(|(i, column)| column.cast(&streamed(i))), ", ");
+        join(columns.iter().enumerate().map(|(i, column)| column.parse(&streamed(i))), ", ");
     let mut terms = vec![format!("ROW({ours})::text COLLATE \"C\" = ROW({theirs})::text")];
     if let Some(index) = relation(table).lookup_indexes().max_by_key(|index| index.unique) {
         let indexed = columns.iter().enumerate().filter(|(_, c)| index.columns.contains(&c.name));

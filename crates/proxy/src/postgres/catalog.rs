@@ -5,12 +5,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
+use segue_core::Route;
 
 use super::End;
 use super::link::Link;
 use super::script::{Row, Script, text};
 use super::types::{Nesting, Registry, ServerType, TypeMap};
 use crate::lock;
+use crate::sql::{Relations, Sql};
 
 /// Returns no types if their digest is still `$1`. An array goes by its element's name, since its
 /// own depends on the order of creation.
@@ -40,6 +42,14 @@ const ROUTINE_SETTINGS: &str = r"
     ) AS named
     WHERE name LIKE '%.%' OR pg_catalog.current_setting(name, true) IS NOT NULL";
 
+/// The routines whose calls have to go where their tables are.
+const ROUTINES: &str = "\
+    SELECT 'routine', pg_catalog.convert_to(proname, 'UTF8'),
+        pg_catalog.convert_to(pg_catalog.pg_get_functiondef(p.oid), 'UTF8')
+    FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_language l ON l.oid = prolang
+    WHERE p.oid >= 16384::pg_catalog.oid AND lanname IN ('sql', 'plpgsql') AND NOT EXISTS (
+        SELECT FROM pg_catalog.pg_depend WHERE objid = p.oid AND deptype = 'e')";
+
 #[derive(Default)]
 pub struct Catalogs {
     registry: Mutex<Registry>,
@@ -62,6 +72,8 @@ struct Catalog {
 struct Facts {
     types: Arc<TypeMap>,
     routine_settings: Arc<[String]>,
+    /// By name. Read only for a route with scopes.
+    routines: Arc<HashMap<String, Relations>>,
 }
 
 /// A connection's own copy, so that using it takes no lock.
@@ -79,6 +91,10 @@ impl View {
 
     pub fn routine_settings(&self) -> &[String] {
         &self.facts.routine_settings
+    }
+
+    pub fn routine(&self, name: &str) -> Option<&Relations> {
+        self.facts.routines.get(name)
     }
 
     pub fn renew(&mut self) {
@@ -103,8 +119,8 @@ impl Catalogs {
     }
 
     /// Reads the server's catalog, unless some session has done so for this revision of the route.
-    pub async fn ensure(&self, link: &mut Link, revision: u64) -> Result<(), End> {
-        let catalog = link.catalog.catalog.clone();
+    pub async fn ensure(&self, link: &mut Link, route: &Route) -> Result<(), End> {
+        let (catalog, revision) = (link.catalog.catalog.clone(), route.revision);
         let is_due = || catalog.read_for.load(SeqCst) <= revision;
         if is_due() {
             let mut digest = catalog.digest.lock().await;
@@ -112,7 +128,11 @@ impl Catalogs {
                 catalog.is_behind.store(false, SeqCst);
                 let mut script = Script::default();
                 script.query(TYPES, &[b""]).query(ROUTINE_SETTINGS, &[]);
+                if !route.scopes.is_empty() {
+                    script.query(ROUTINES, &[]);
+                }
                 let rows = link.ask(&mut script, false).await?;
+                lock(&catalog.facts).routines = Arc::new(routines(&rows));
                 let names = rows.iter().filter(|row| row[0] == b"setting").map(|row| text(&row[1]));
                 lock(&catalog.facts).routine_settings = names.collect();
                 self.store_types(&catalog, &rows, &mut digest, true);
@@ -124,11 +144,11 @@ impl Catalogs {
     }
 
     /// Like [`Catalogs::ensure`], for a connection that is about to be used.
-    pub async fn catch_up(&self, link: &mut Link, revision: u64) -> Result<(), End> {
+    pub async fn catch_up(&self, link: &mut Link, route: &Route) -> Result<(), End> {
         if link.catalog.catalog.is_behind.load(SeqCst) {
             link.catalog.catalog.read_for.store(0, SeqCst);
         }
-        self.ensure(link, revision).await
+        self.ensure(link, route).await
     }
 
     /// Reads the server's types again if they have changed.
@@ -173,4 +193,13 @@ impl Catalogs {
             others.for_each(|other| other.is_behind.store(true, SeqCst));
         }
     }
+}
+
+fn routines(rows: &[Row]) -> HashMap<String, Relations> {
+    let mut routines = HashMap::<_, Relations>::default();
+    for row in rows.iter().filter(|row| row[0] == b"routine") {
+        let definition = Sql { text: &row[2], backslash_escapes: false };
+        routines.entry(text(&row[1])).or_default().add_routine(definition);
+    }
+    routines
 }

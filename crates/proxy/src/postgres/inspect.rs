@@ -38,14 +38,14 @@ impl Frontend {
                 None => continue,
             };
             if !pins.is_empty() {
-                findings.push(Finding::new(
-                    Severity::Choice,
+                findings.push(Finding::choice(
                     format!("session-state:{}", handle.account.peer),
                     format!(
                         "the session of {} would be ended, since this cannot move: {pins}",
                         handle.seat.client()
                     ),
                     "let the session finish or release that state first",
+                    "end it with an error at the switch",
                 ));
             }
         }
@@ -87,7 +87,7 @@ impl Frontend {
                 Some(spare) => spare,
                 None => Link::open(self, handle, &change.next, database).await?,
             };
-            self.catalogs.catch_up(&mut link, change.next.route.revision).await?;
+            self.catalogs.catch_up(&mut link, &change.next.route).await?;
             if let Some(survey) = &survey {
                 survey.portable.restore(&mut link).await?;
             }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
-use segue_core::{Finding, Route, Severity, TrafficType, WorkflowName};
+use segue_core::{Finding, Route, TrafficType, WorkflowName};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Layout, Parts};
@@ -58,11 +58,11 @@ impl Splits {
                     true => "a transaction would need two databases when it reaches",
                     false => "a statement would need two databases",
                 };
-                findings.push(Finding::new(
-                    Severity::Choice,
+                findings.push(Finding::choice(
                     format!("split-statement:{:08x}", hash as u32),
                     format!("{subject}: {}", record.statement),
                     "move all the tables that it uses together, or split it in the application",
+                    "have it fail after the switch",
                 ));
             }
         }

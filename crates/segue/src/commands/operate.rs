@@ -79,7 +79,7 @@ pub async fn switch(
         None if moves_writes && writable == direction.to() => {
             format!("the {writable} takes writes already")
         }
-        None if dry_run => "nothing stands in the way; no traffic was moved".to_owned(),
+        None if dry_run => format!("nothing stands in the way; the {writable} still takes writes"),
         None => format!("those reads go to the {} already", direction.to()),
     });
     if report.switched && way_back && stored.holder().await?.is_none() {

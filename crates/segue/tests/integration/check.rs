@@ -77,7 +77,8 @@ fn both_sides_are_reported_when_neither_can_be_reached() {
     fixture.from = fixture.from.replace(Role::Admin.password(), "not-the-secret");
     server.stop();
     assert_eq!(findings(&fixture, &[]), ["blocker connect:target", "blocker login:source"]);
-    assert!(!fixture.once("check", &[]).to_string().contains("not-the-secret"));
+    let output = fixture.once("check", &[]);
+    assert!(!(output.stdout + &output.stderr).contains("not-the-secret"));
 }
 
 #[test]

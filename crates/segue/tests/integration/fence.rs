@@ -1,8 +1,6 @@
 //! The fence rests on a lock that PostgreSQL does not document, so each version must show it.
 
-use std::io::Write;
-
-use segue_testkit::postgres::{Client, Error};
+use segue_testkit::postgres::Error;
 use segue_testkit::{Database, FENCED, NEWEST, Role, Server, Side, VERSIONS, Workload};
 
 use crate::running::{Running, filled};
@@ -20,7 +18,9 @@ const SCHEMA: &str = "
     INSERT INTO t (n) VALUES (1), (2); INSERT INTO child VALUES (1);
     INSERT INTO p VALUES (1); INSERT INTO heir VALUES (1)";
 
-const WRITES: [&str; 14] = [
+const WRITES: [&str; 16] = [
+    "COPY t (id) FROM PROGRAM 'echo 900'",
+    "COPY p (id) FROM PROGRAM 'echo 900'",
     "INSERT INTO t DEFAULT VALUES",
     "UPDATE t SET n = 0",
     "DELETE FROM t WHERE id = 1",
@@ -37,12 +37,6 @@ const WRITES: [&str; 14] = [
     "SET LOCAL session_replication_role = replica; INSERT INTO t DEFAULT VALUES",
 ];
 
-fn copy_into(client: &mut Client, table: &str) -> Result<u64, Error> {
-    let mut copy = client.copy_in(&format!("COPY {table} (id) FROM STDIN"))?;
-    copy.write_all(b"900\n").expect("buffer a row");
-    copy.finish()
-}
-
 #[track_caller]
 fn assert_closed(side: &Database) {
     let code = |error: Error| error.code().map(|state| state.code().to_owned());
@@ -50,10 +44,6 @@ fn assert_closed(side: &Database) {
     let mut client = side.client_as(Role::Superuser);
     for write in WRITES {
         assert_eq!(client.batch_execute(write).map_err(code), fenced, "{write}");
-    }
-    for table in ["t", "p"] {
-        let copied = copy_into(&mut side.client(), table);
-        assert_eq!(copied.map(drop).map_err(code), fenced, "COPY {table}");
     }
     client.batch_execute("TABLE t").unwrap();
 }
@@ -84,7 +74,7 @@ fn assert_fence_holds(version: u32) {
         writer.batch_execute("COMMIT").unwrap();
     }
     writer.batch_execute("BEGIN").unwrap();
-    copy_into(&mut writer, "t").unwrap();
+    writer.copy_in("COPY t FROM STDIN").unwrap().finish().unwrap();
     writer.batch_execute("PREPARE TRANSACTION 'later'").unwrap();
     assert_switch_waits(&running, "a prepared COPY");
     writer.batch_execute("COMMIT PREPARED 'later'").unwrap();

@@ -13,6 +13,7 @@ mod lifecycle;
 mod memory;
 mod outages;
 mod pagila;
+mod pgbouncer;
 mod proxy;
 mod random_changes;
 mod round_trip;

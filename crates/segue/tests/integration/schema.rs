@@ -129,7 +129,7 @@ fn what_the_target_refuses_takes_a_choice() {
 
 #[test]
 fn a_created_target_has_the_locale_and_settings_of_the_source() {
-    let source = Server::shared(16).absent_database();
+    let source = Server::shared(17).absent_database();
     source.create(
         "TEMPLATE template0 ENCODING LATIN1 LOCALE 'C' LOCALE_PROVIDER icu ICU_LOCALE 'sv'",
     );

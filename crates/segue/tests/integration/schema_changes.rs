@@ -18,7 +18,8 @@ const INSERT: &str = "INSERT INTO t DEFAULT VALUES";
 #[track_caller]
 fn assert_stops_until_repeated(change: &str, write: &str, named: &str) {
     for switched in [false, true] {
-        let mut running = Running::new(SCHEMA);
+        // Version 18 names the NOT NULL constraints that the user's change creates; 17 does not.
+        let mut running = Running::streaming(filled(Fixture::versions(16, 17), SCHEMA), &[]);
         if switched {
             running.switch();
         }
@@ -137,6 +138,14 @@ fn a_rewrite_to_the_same_type_is_copied_again() {
 #[test]
 fn a_column_that_is_dropped_and_added_again_is_copied_again() {
     assert_copied_again("ALTER TABLE t DROP b; ALTER TABLE t ADD b int DEFAULT 2");
+}
+
+#[test]
+fn enum_labels_that_trade_names_are_copied_again() {
+    let change =
+        "ALTER TYPE mood RENAME VALUE 'sad' TO 'x'; ALTER TYPE mood RENAME VALUE 'glad' TO 'sad';
+                  ALTER TYPE mood RENAME VALUE 'x' TO 'glad'";
+    assert_stops_until_repeated(change, INSERT, "mood");
 }
 
 #[test]

@@ -145,7 +145,7 @@ fn a_subscriber_to_all_tables_survives_a_move_and_its_way_back() {
         });
     };
 
-    let accept = ["--accept", "all"];
+    let accept = ["--accept=owner", "--accept=skip", "--accept=consumer"];
     let running = Running::streaming(fixture, &accept);
     running.source.execute("INSERT INTO t VALUES (1)");
     assert_arrives(1);

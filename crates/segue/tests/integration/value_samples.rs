@@ -29,7 +29,7 @@ numeric(5,2)|999.99|-999.99|0.01|NaN
 real|0|-0|NaN|Infinity|-Infinity|1e-45|3.4028235e38|0.1|0.10000001
 double precision|0|-0|NaN|Infinity|-Infinity|5e-324|1.7976931348623157e308|0.3|0.30000000000000004
 money|-92233720368547758.08|92233720368547758.07|0.01
-text|| |a|a |A|\N|\.|NULL|\x00|'|"|{a,b}|é|é|🙂
+text|| |a|a |A|\N|\.|NULL|\x00|'|"|{a,b}|é|é|🙂
 varchar(4)||a|a |abcd
 character(4)||a| a|abcd
 bpchar|a|a |a  |b

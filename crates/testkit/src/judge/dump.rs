@@ -21,6 +21,12 @@ pub(super) fn dump(database: &Database, segue_objects: SegueObjects) -> Vec<Obje
     }
     let mut objects = split(&run(command.arg("--exclude-schema=_segue")));
     objects.retain(|object| !is_segues(&object.title));
+    // Segue changes these while it streams, and has to restore them by the end.
+    for object in &mut objects {
+        let statements = object.definition.split("\n\n");
+        let kept: Vec<_> = statements.filter(|it| !it.contains(" REPLICA IDENTITY ")).collect();
+        object.definition = kept.join("\n\n");
+    }
     objects
 }
 
@@ -31,8 +37,10 @@ fn split(dump: &str) -> Vec<Object> {
     let mut parts = body.split("\n--\n-- Name: ");
 
     let preamble = parts.next().unwrap_or_default().lines();
+    // Older servers know fewer timeouts.
+    let is_setting = |line: &&str| line.starts_with("SET ") || line.starts_with("SELECT ");
     let settings: Vec<_> =
-        preamble.filter(|line| line.starts_with("SET ") || line.starts_with("SELECT ")).collect();
+        preamble.filter(is_setting).filter(|it| !it.contains("_timeout")).collect();
     let mut objects = vec![Object { title: "preamble".into(), definition: settings.join("\n") }];
     for part in parts {
         let (heading, definition) = part.split_once("\n--\n").expect("an object's heading");

@@ -1,6 +1,7 @@
 //! Throwaway PostgreSQL servers.
 
 mod builder;
+mod pgbouncer;
 mod port;
 mod postmaster;
 mod programs;
@@ -14,6 +15,7 @@ use postgres::{Client, Config, NoTls};
 use tempfile::TempDir;
 
 pub use builder::ServerBuilder;
+pub use pgbouncer::PgBouncer;
 use port::Port;
 use postmaster::Postmaster;
 pub use programs::{NEWEST, VERSIONS, program, search_path};

@@ -50,7 +50,11 @@ pub(crate) fn isolated(path: &Path) -> Command {
 }
 
 pub(super) fn server_program(version: u32, name: &str) -> Command {
-    let mut command = program(version, name);
+    unprivileged(&prefix(version).join("bin").join(name))
+}
+
+pub(super) fn unprivileged(path: &Path) -> Command {
+    let mut command = isolated(path);
     command.current_dir("/").env("LC_ALL", "C").env("TZ", "UTC");
     if geteuid().is_root() {
         command.uid(NOBODY).gid(NOBODY);

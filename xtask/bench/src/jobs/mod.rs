@@ -5,6 +5,7 @@ mod copy;
 mod lag;
 mod memory;
 mod pause;
+mod proxy;
 mod verify;
 
 use crate::arena::Arena;
@@ -25,8 +26,10 @@ pub enum Job {
     Verify,
     /// Segue's peak memory in a copy and in one huge transaction
     Memory,
-    /// The pause of a switch at 500 transactions a second
+    /// A client's worst latency in a switch, at 500 transactions a second
     Pause,
+    /// Single-row reads through the proxy
+    Proxy,
 }
 
 impl Job {
@@ -37,9 +40,10 @@ impl Job {
             Self::CatchUp => catch_up::measure(arena, report),
             Self::Lag => lag::measure(arena, report),
             Self::Verify => verify::measure(arena, report),
-            Self::Memory | Self::Pause if !arena.has_segue() => eprintln!("  has no peer; skipped"),
+            Self::Memory if !arena.has_segue() => eprintln!("  has no peer; skipped"),
             Self::Memory => memory::measure(arena, report),
             Self::Pause => pause::measure(arena, report),
+            Self::Proxy => proxy::measure(arena, report),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod pgcopydb;
 pub mod pipes;
+pub mod scripted_switch;
 pub mod subscription;
 
 use segue_testkit::{Database, Role};

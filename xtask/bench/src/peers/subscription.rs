@@ -10,6 +10,7 @@ use crate::digest::tables;
 const HAS_WORKER: &str = "EXISTS (SELECT FROM pg_stat_subscription WHERE pid IS NOT NULL)";
 
 pub struct Subscription {
+    name: &'static str,
     source: Client,
     target: Client,
 }
@@ -19,15 +20,24 @@ impl Subscription {
     pub fn start(arena: &Arena, source: &Database, target: &Database) -> Self {
         let (from, to) = (url(source), url(target));
         arena.shell(&format!("pg_dump --schema-only --no-publications {from} | {PSQL} {to}"));
-        let tables = tables(source).join(", ");
-        source
-            .execute_as(Role::Superuser, &format!("CREATE PUBLICATION native FOR TABLE {tables}"));
+        let binary = if arena.source.version() >= 14 { "binary" } else { "enabled" };
+        Self::between(source, target, "native", binary)
+    }
 
+    /// For tables that both sides have.
+    pub fn between(
+        source: &Database,
+        target: &Database,
+        name: &'static str,
+        options: &str,
+    ) -> Self {
+        let (from, tables) = (url(source), tables(source).join(", "));
+        source
+            .execute_as(Role::Superuser, &format!("CREATE PUBLICATION {name} FOR TABLE {tables}"));
         let [source, target] = [source, target].map(|side| side.client_as(Role::Superuser));
-        let mut subscription = Self { source, target };
-        let options = if arena.source.version() >= 14 { "WITH (binary)" } else { "" };
+        let mut subscription = Self { name, source, target };
         subscription.execute(&format!(
-            "CREATE SUBSCRIPTION native CONNECTION '{from}' PUBLICATION native {options}"
+            "CREATE SUBSCRIPTION {name} CONNECTION '{from}' PUBLICATION {name} WITH ({options})"
         ));
         subscription
             .wait_until("NOT EXISTS (SELECT FROM pg_subscription_rel WHERE srsubstate <> 'r')");
@@ -35,13 +45,13 @@ impl Subscription {
     }
 
     pub fn disable(&mut self) {
-        self.execute("ALTER SUBSCRIPTION native DISABLE");
+        self.execute(&format!("ALTER SUBSCRIPTION {} DISABLE", self.name));
         self.wait_until(&format!("NOT {HAS_WORKER}"));
     }
 
     /// Returns as soon as the launcher has started a worker.
     pub fn enable(&mut self) {
-        self.execute("ALTER SUBSCRIPTION native ENABLE");
+        self.execute(&format!("ALTER SUBSCRIPTION {} ENABLE", self.name));
         self.wait_until(HAS_WORKER);
     }
 
@@ -54,11 +64,13 @@ impl Subscription {
     }
 
     pub fn remove(mut self) {
-        self.execute("DROP SUBSCRIPTION native");
-        self.source.batch_execute("DROP PUBLICATION native").expect("drop the publication");
+        self.execute(&format!("DROP SUBSCRIPTION {}", self.name));
+        self.source
+            .batch_execute(&format!("DROP PUBLICATION {}", self.name))
+            .expect("drop the publication");
     }
 
-    fn execute(&mut self, sql: &str) {
+    pub fn execute(&mut self, sql: &str) {
         self.target.batch_execute(sql).expect("manage the subscription");
     }
 }

@@ -3,13 +3,13 @@
 use segue_core::{Finding, Job, Result, Role};
 
 use crate::Postgres;
-use crate::planner::finding::{blocker, choice};
+use crate::planner::finding::blocker;
 use crate::planner::server::Server;
 
 pub fn pooler(db: &Postgres, server: &Server) -> Option<Finding> {
     let role = db.role;
     server.pooled.then(|| {
-        choice(
+        Finding::choice(
             format!("pooler:{role}"),
             format!("the {role}'s URL leads to a pooler, which may mix up settings and locks"),
             "give the host and port of the PostgreSQL server itself",

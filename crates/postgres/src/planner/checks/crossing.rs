@@ -6,7 +6,7 @@ use segue_core::{Finding, Selection};
 
 use crate::dump::text::mentions;
 use crate::dump::{Dump, Object};
-use crate::planner::finding::{blocker, choice, some_of};
+use crate::planner::finding::{blocker, some_of};
 
 /// They cross only when a partition stays, or a publication does.
 const UNREPORTED: [&str; 5] =
@@ -71,7 +71,7 @@ fn by_dependency(dump: &Dump, scope: &[bool]) -> Vec<Finding> {
                 "leave it out of the target"
             };
             let message = format!("{name} depends both on what moves and on what stays");
-            findings.push(choice(id(object), message, FIX, consequence));
+            findings.push(Finding::choice(id(object), message, FIX, consequence));
         }
     }
     findings
@@ -81,7 +81,7 @@ fn sequences(dump: &Dump, scope: &[bool]) -> Vec<Finding> {
     let users = dump.sequence_users();
     let shared = dump.marked(scope).filter_map(|(place, sequence)| {
         let staying = users[place].iter().find(|&&table| !scope[table])?;
-        Some(choice(
+        Some(Finding::choice(
             id(sequence),
             format!("{} also serves {}, which stays", sequence.name, dump.objects[*staying].name),
             "select all the tables that use it",
@@ -120,7 +120,7 @@ fn triggers(dump: &Dump, scope: &[bool]) -> Vec<(usize, Finding)> {
         };
         let other = &dump.objects[other].name;
         let message = format!("the function of {} names {other}, which {fate}", trigger.name);
-        found.push((place, choice(id(trigger), message, FIX, consequence)));
+        found.push((place, Finding::choice(id(trigger), message, FIX, consequence)));
     }
     found
 }

@@ -1,8 +1,7 @@
 //! Rows that users keep in an extension's own tables, which are not among those that move.
 
-use segue_core::{Finding, Result};
+use segue_core::{Finding, Result, shell_word};
 
-use crate::planner::finding::{choice, shell_word};
 use crate::planner::probe::{fail_if, refusals};
 use crate::session::Session;
 
@@ -19,7 +18,7 @@ pub async fn check(session: &mut Session) -> Result<Vec<Finding>> {
     let findings = failures.iter().map(|failure| {
         let (extension, table) = (tables[failure.place].text(0), tables[failure.place].text(1));
         let holds = if failure.held() { "holds" } else { "cannot be read, and may hold" };
-        choice(
+        Finding::choice(
             format!("extension-data:{table}"),
             format!("{table}, a table of extension {extension}, {holds} rows that are not carried"),
             format!("carry them yourself with: pg_dump --data-only --table {}", shell_word(table)),

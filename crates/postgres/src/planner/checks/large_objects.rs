@@ -3,7 +3,7 @@
 use segue_core::{Finding, Job, Result};
 
 use crate::Postgres;
-use crate::planner::finding::{blocker, choice, some_of};
+use crate::planner::finding::{blocker, some_of};
 use crate::planner::plan::Side;
 use crate::planner::roles::Roles;
 use crate::planner::server::Server;
@@ -67,7 +67,7 @@ pub fn at_switch(from: &Postgres, here: &Roles, there: &Roles) -> Option<Finding
 
 fn unfenced(db: &Postgres) -> Finding {
     if db.selection.is_everything() {
-        choice(
+        Finding::choice(
             "large-objects",
             format!("the {} has large objects, and the fence cannot stop writes to them", db.role),
             "turn them into bytea columns first",
@@ -75,7 +75,7 @@ fn unfenced(db: &Postgres) -> Finding {
              you must then see to it that nothing writes them on the closed side",
         )
     } else {
-        choice(
+        Finding::choice(
             "large-objects",
             format!(
                 "the {} has large objects, which do not go with a selection of tables",

@@ -3,7 +3,6 @@
 use segue_core::Finding;
 
 use crate::Postgres;
-use crate::planner::finding::choice;
 use crate::planner::roles::Roles;
 use crate::sql::quote_ident;
 
@@ -27,7 +26,7 @@ pub fn check(here: &Roles, there: &Roles, to: &Postgres) -> Vec<Finding> {
             }
             Some(_) => return None,
         };
-        Some(choice(
+        Some(Finding::choice(
             format!("lockout:{name}"),
             format!(
                 "role {role} is connected to the {}, and on the {side} it {problem}",

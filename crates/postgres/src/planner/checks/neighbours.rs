@@ -5,7 +5,6 @@ use segue_core::{Finding, Result};
 use crate::Postgres;
 use crate::catalog::Relation;
 use crate::helpers::REPLICATION_PREFIX;
-use crate::planner::finding::choice;
 use crate::session::Session;
 use crate::sql::{array, quote_ident, quote_literal};
 
@@ -29,7 +28,7 @@ pub async fn consumers(
     let findings = slots.iter().map(|row| {
         let slot = row.text(0);
         let reader = row.get(1).map_or(String::new(), |name| format!(" ({name})"));
-        choice(
+        Finding::choice(
             format!("consumer:{slot}"),
             format!("slot {slot}{reader} reads the {role}'s changes, and will not follow a switch"),
             format!(
@@ -55,7 +54,7 @@ pub async fn subscriptions(session: &mut Session, tables: &[&Relation]) -> Resul
     let subscriptions = session.rows(sql, &[&lineage_ids(tables)]).await?;
     let findings = subscriptions.iter().map(|row| {
         let name = quote_ident(row.text(0));
-        choice(
+        Finding::choice(
             format!("subscription:{}", row.text(0)),
             format!(
                 "subscription {name} writes to the {role}; it is not carried, and passes the fence"
@@ -87,7 +86,7 @@ pub async fn jobs(session: &mut Session) -> Result<Vec<Finding>> {
             "pgagent" => "pgagent.pga_job",
             _ => "timescaledb_information.jobs",
         };
-        choice(
+        Finding::choice(
             format!("jobs:{scheduler}"),
             format!("{scheduler} may run jobs on the {role}, and they are not carried"),
             format!(

@@ -1,9 +1,9 @@
 //! Whether the selection names tables that exist and can move by themselves.
 
-use segue_core::{Finding, Selection};
+use segue_core::{Finding, Selection, shell_word};
 
 use crate::catalog::Relation;
-use crate::planner::finding::{blocker, choice, from_error, shell_word};
+use crate::planner::finding::{blocker, from_error};
 
 pub fn check(selection: &Selection, relations: &[Relation]) -> Vec<Finding> {
     let names: Vec<_> = relations.iter().map(|relation| relation.name.clone()).collect();
@@ -31,7 +31,7 @@ pub fn check(selection: &Selection, relations: &[Relation]) -> Vec<Finding> {
     for table in &others {
         let is_parent = |other: &&&Relation| table.ancestors.iter().any(|(id, _)| *id == other.id);
         if let Some(parent) = selected.iter().find(is_parent) {
-            findings.push(choice(
+            findings.push(Finding::choice(
                 format!("crossing:{}", table.name),
                 format!("{} stays, and its parent {} moves", table.name, parent.name),
                 "take it out of --exclude-tables",

@@ -3,7 +3,7 @@
 use segue_core::Finding;
 
 use crate::catalog::Relation;
-use crate::planner::finding::{choice, warning};
+use crate::planner::finding::warning;
 use crate::sql::qualified;
 
 const MEGABYTE: u64 = 1 << 20;
@@ -20,7 +20,7 @@ pub fn check(tables: &[&Relation]) -> Vec<Finding> {
         );
         let fix = format!("on the source: ALTER TABLE {} SET LOGGED;", qualified(name));
         if bytes > LARGE_BYTES {
-            choice(
+            Finding::choice(
                 id,
                 message,
                 fix,

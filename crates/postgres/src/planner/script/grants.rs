@@ -1,10 +1,10 @@
 //! Privileges, and what is said of the database itself.
 
-use segue_core::Phase;
+use segue_core::{Phase, Step};
 
-use super::{Builder, Stake};
+use super::{Builder, Stake, Task};
 use crate::dump::text::{statements, words};
-use crate::dump::{Object, SETTING};
+use crate::dump::{Dump, Object, SETTING};
 use crate::planner::plpgsql::{block, execute, execute_on_database, unless_gone};
 use crate::planner::roles::named_in;
 use crate::sql::join;
@@ -24,13 +24,12 @@ impl Builder<'_> {
         // A role that cannot be created takes only its own grants with it.
         let names_new_role = all.iter().any(|s| !self.makers_of(&named_in(s)).is_empty());
         let separable = names_new_role && !all.iter().any(|s| s.starts_with("SET "));
-        let guard = ownership_guard(object);
+        let guard = ownership_guard(&object.name);
         for group in all.chunks(if separable { 1 } else { all.len().max(1) }) {
             let commands = join(group.iter().map(|statement| command(statement)), " ");
             let mut task = self.task(place, phase, block(&format!("BEGIN {guard} {commands} END")));
             if object.name == PUBLIC_ACL {
-                let remedy = format!("on the target, as a superuser: {};", group.join("; "));
-                task.stake = Stake::Detail { id: "public-grants".to_owned(), remedy };
+                task.stake = public_grants(&format!("{};", group.join("; ")));
             }
             for statement in group {
                 let roles = named_in(statement);
@@ -46,6 +45,26 @@ impl Builder<'_> {
         }
     }
 
+    /// Before version 15 anyone may create in `public`. A dump does not say when that is not so.
+    pub(super) fn close_public_schema(&mut self) {
+        let is_open = |dump: &Dump| {
+            let acl = dump.objects.iter().find(|object| object.name == PUBLIC_ACL);
+            acl.is_some_and(|acl| acl.entry.sql.contains("GRANT ALL ON SCHEMA public TO PUBLIC"))
+        };
+        if !is_open(self.inputs.target_dump) || is_open(self.inputs.dump) {
+            return;
+        }
+        let revoke = "REVOKE CREATE ON SCHEMA public FROM PUBLIC;";
+        let step = Step {
+            phase: Phase::Constraints,
+            label: PUBLIC_ACL.to_owned(),
+            sql: block(&format!("BEGIN {} {revoke} END", ownership_guard(PUBLIC_ACL))),
+            undo: Some("GRANT CREATE ON SCHEMA public TO PUBLIC".to_owned()),
+            table: None,
+        };
+        self.push(Task { step, stake: public_grants(revoke), needs: Vec::new(), root: None });
+    }
+
     /// Takes the statements back, then says again what the target had said.
     fn undo(&self, object: &Object, group: &[String]) -> String {
         let before = self.inputs.target_dump.objects.iter().find(|other| other.name == object.name);
@@ -56,9 +75,14 @@ impl Builder<'_> {
     }
 }
 
+fn public_grants(statements: &str) -> Stake {
+    let remedy = format!("on the target, as a superuser: {statements}");
+    Stake::Detail { id: "public-grants".to_owned(), remedy }
+}
+
 /// Where the account is no owner but has some right, a grant only warns and does nothing.
-fn ownership_guard(object: &Object) -> String {
-    let owner = match object.name.as_str() {
+fn ownership_guard(object: &str) -> String {
+    let owner = match object {
         PUBLIC_ACL => "nspowner FROM pg_namespace WHERE nspname = 'public'",
         DATABASE_ACL => "datdba FROM pg_database WHERE datname = current_database()",
         _ => return String::new(),

@@ -83,6 +83,7 @@ impl Script {
         builder.add_roles();
         builder.join_owners();
         builder.add_objects();
+        builder.close_public_schema();
         builder.script
     }
 }

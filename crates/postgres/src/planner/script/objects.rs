@@ -1,11 +1,10 @@
 //! Putting a dump's objects into phases, and making their steps.
 
-use segue_core::Phase;
+use segue_core::{Finding, Phase};
 
 use super::{Builder, indexes};
 use crate::dump::text::{split_unquoted, statements, words};
 use crate::dump::{Dump, Object};
-use crate::planner::finding::choice;
 use crate::planner::plpgsql::{execute, unless_gone};
 use crate::planner::roles;
 use crate::sql::{join, quote_ident};
@@ -85,7 +84,7 @@ impl Builder<'_> {
         if self.script.findings.iter().all(|finding| finding.id != id) {
             let (name, account) =
                 (quote_ident(tablespace), quote_ident(&self.inputs.target.account));
-            self.script.findings.push(choice(
+            self.script.findings.push(Finding::choice(
                 id,
                 format!("{} is in tablespace {name}, which the target does not offer", object.name),
                 format!(

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use segue_core::{Accepted, Finding, Step};
 
 use super::{Script, Stake, Task};
-use crate::planner::finding::{blocker, choice, some_of, warning};
+use crate::planner::finding::{blocker, some_of, warning};
 use crate::sql::quote_ident;
 
 impl Stake {
@@ -76,7 +76,7 @@ fn explain(task: &Task, reason: &str, lost: &[&Task], account: &str) -> Finding 
     };
     match &task.stake {
         Stake::Detail { id, remedy } => warning(id, message, remedy),
-        Stake::Owner(role) => choice(
+        Stake::Owner(role) => Finding::choice(
             id,
             format!(
                 "{account} cannot give objects to {} on the target: {reason}",
@@ -85,7 +85,7 @@ fn explain(task: &Task, reason: &str, lost: &[&Task], account: &str) -> Finding 
             format!("on the target, as a superuser: GRANT {} TO {account};", quote_ident(role)),
             format!("let {account} own them"),
         ),
-        Stake::Role(role) => choice(
+        Stake::Role(role) => Finding::choice(
             id,
             message,
             format!("on the target, as an account that may: CREATE ROLE {};", quote_ident(role)),
@@ -106,7 +106,7 @@ fn explain(task: &Task, reason: &str, lost: &[&Task], account: &str) -> Finding 
                 [] => "leave it out".to_owned(),
                 others => format!("leave it out, along with {}", some_of(others)),
             };
-            choice(id, message, create_it, consequence)
+            Finding::choice(id, message, create_it, consequence)
         }
     }
 }

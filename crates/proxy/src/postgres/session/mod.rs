@@ -15,6 +15,7 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use segue_wire::protocol::backend::{self, Authentication, Status};
 use tokio::time::Sleep;
@@ -31,6 +32,9 @@ use super::state::{Portable, Watch};
 use super::{Complaint, End, Frontend, code, random};
 use crate::lock;
 use crate::traffic::{Parts, Pass};
+
+/// A driver that reads a commit's reply together with the session's end reports the commit as failed.
+const LAST_REPLY_LEAD: Duration = Duration::from_millis(250);
 
 pub struct Session {
     frontend: Arc<Frontend>,
@@ -150,6 +154,9 @@ impl Session {
                 self.pass.seat.client(),
                 complaint.message
             );
+            if complaint.code == code::ADMIN_SHUTDOWN {
+                tokio::time::sleep(LAST_REPLY_LEAD).await;
+            }
             complaint.encode("FATAL", self.client.outbox.end());
         }
         self.client.finish().await;

@@ -48,6 +48,9 @@ impl Session {
             let layout = &self.pass.layout;
             let current = self.has_active_link.then(|| self.links[0].database);
             self.activate(layout.database_of(parts).or(current).unwrap_or(layout.home())).await?;
+            if self.pass.layout.has_scopes() {
+                self.frontend.catalogs.ensure(&mut self.links[0], &self.pass.layout.route).await?;
+            }
             if mem::take(&mut self.must_spread_listening) {
                 self.listen_everywhere().await?;
             }
@@ -148,7 +151,7 @@ impl Session {
 
     async fn bring_up_to_date(&mut self, index: usize) -> Result<(), End> {
         let link = &mut self.links[index];
-        self.frontend.catalogs.catch_up(link, self.pass.layout.route.revision).await?;
+        self.frontend.catalogs.catch_up(link, &self.pass.layout.route).await?;
         self.portable.restore(link).await
     }
 
@@ -200,7 +203,7 @@ impl Session {
     async fn pins_lost_under(&mut self, layout: &Layout) -> Result<Vec<String>, End> {
         let mut pins = Vec::new();
         if self.has_active_link && self.links[0].is_obsolete(layout) {
-            self.frontend.catalogs.ensure(&mut self.links[0], layout.route.revision).await?;
+            self.frontend.catalogs.ensure(&mut self.links[0], &layout.route).await?;
             self.read_state(true).await?;
             pins.extend(self.watch.has_unnamed_setting.then(|| UNNAMED_SETTING.to_owned()));
         }
@@ -215,7 +218,7 @@ impl Session {
 
     async fn survey(&mut self, next: &Layout) -> Result<Survey, End> {
         if self.has_active_link {
-            self.frontend.catalogs.ensure(&mut self.links[0], next.route.revision).await?;
+            self.frontend.catalogs.ensure(&mut self.links[0], &next.route).await?;
         }
         let mut pins = self.pins_lost_under(next).await?;
         if pins.is_empty() && self.watch.has_unnamed_setting {

@@ -98,9 +98,18 @@ impl Session {
     fn parts_of(&mut self, effects: &Effects, relations: &Relations) -> Result<Parts, Halt> {
         let executed =
             effects.executes.iter().filter_map(|it| self.portable.statements.get(it.as_bytes()));
-        let mut all = executed.map(|statement| statement.relations()).chain([relations]);
-        let named = all.try_fold(Parts::NONE, |parts, it| Ok(parts | self.parts_named_by(it)?));
-        drop(all);
+        let mut all: Vec<_> = executed.map(|it| it.relations()).chain([relations]).collect();
+        let mut next = 0;
+        while let Some(&caller) = all.get(next) {
+            for routine in caller.calls.iter().filter_map(|it| self.links[0].catalog.routine(it)) {
+                if !all.iter().any(|known| std::ptr::eq(*known, routine)) {
+                    all.push(routine);
+                }
+            }
+            next += 1;
+        }
+        let named =
+            all.iter().try_fold(Parts::NONE, |parts, it| Ok(parts | self.parts_named_by(it)?));
         match named {
             Ok(parts) => {
                 // A driver asks about the types that it has just met, wherever that was.

@@ -52,6 +52,8 @@ impl Reference {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Relations {
     pub references: Vec<Reference>,
+    /// The names of the routines that it may call, in whichever schema.
+    pub calls: Vec<String>,
     pub affinity: Affinity,
     /// Advisory locks exclude each other only within one database.
     pub takes_advisory_lock: bool,
@@ -76,6 +78,26 @@ impl Relations {
             path = path_after(&statement).unwrap_or(path);
         }
         relations
+    }
+
+    /// Adds what a routine names, from the text of its `CREATE`.
+    pub fn add_routine(&mut self, definition: Sql) {
+        let tokens: Vec<_> = definition.tokens().collect();
+        let body = tokens.iter().rposition(|token| token.text.starts_with(b"$"));
+        let Some(body) = body.filter(|&at| tokens[at].kind == Kind::String) else {
+            let standard = tokens.iter().find(|token| token.is_any(&["atomic", "return"]));
+            let text = &definition.text[standard.map_or(0, |token| token.start)..];
+            return self.block(Sql { text, ..definition }, &Path::Session);
+        };
+        let mut clauses = tokens[..body].split(|token| token.is_any(&["set", "as"]));
+        let path = clauses.find_map(|clause| match clause {
+            [name, _to, schemas @ ..] if name.is("search_path") => {
+                let schemas = schemas.iter().filter(|token| token.kind == Kind::String);
+                Some(Path::Given(schemas.map(Token::value).collect()))
+            }
+            _ => None,
+        });
+        self.block(definition.within(&tokens[body].value()), &path.unwrap_or_default());
     }
 
     fn block(&mut self, code: Sql, path: &Path) {

@@ -192,6 +192,9 @@ impl<'a> Walk<'a> {
     }
 
     fn function(&mut self, name: &Token) {
+        if self.symbol_at(1, b'(') {
+            self.found.calls.push(name.value());
+        }
         let name = name.folded();
         let locks = [&b"pg_advisory_"[..], b"pg_try_advisory_"];
         self.found.takes_advisory_lock |= locks.iter().any(|it| name.get().starts_with(it));

@@ -21,7 +21,7 @@ pub const COMMITS: &[&str] = &[
     "backlog.append",
     "copy.begin",
     "copy.chunk",
-    "settle.table@2",
+    "settle.table",
     "copy.chunk@3",
     "settle.batch",
     "settle.table",

@@ -31,7 +31,7 @@ fn clients_get_their_own_rights_and_never_the_workflows() {
         fixture.switch();
     }
     let output = proxy.process.terminate().ok();
-    assert!(!output.to_string().split_once('\n').unwrap().1.contains("hunter2"), "{output}");
+    assert!(!(output.stdout + &output.stderr).contains("hunter2"));
 }
 
 #[test]

@@ -11,7 +11,7 @@ mod tables;
 mod traffic;
 
 use segue_testkit::postgres::{Client, Error, NoTls};
-use segue_testkit::{Process, Role, eventually};
+use segue_testkit::{Process, Role};
 
 use crate::support::Fixture;
 
@@ -25,14 +25,7 @@ impl Fixture {
     /// Starts a proxy for the route that the workflow joins.
     #[track_caller]
     pub fn proxy(&self, options: &[&str]) -> Proxy {
-        let arguments = ["--listen", "127.0.0.1:0", "--upstream", &self.from, "--json"];
-        let mut process = self.spawn("proxy", &[&arguments, options].concat(), &[]);
-        eventually("the proxy listens", || {
-            !process.is_running() || process.stdout().ends_with('\n')
-        });
-        let said: serde_json::Value = serde_json::from_str(&process.stdout()).unwrap();
-        let address = said["listening"].as_str().unwrap_or_else(|| panic!("{said}"));
-        let port = address.rsplit(':').next().unwrap().parse().unwrap();
+        let (process, port) = self.segue.proxy(&self.name, &self.from, options);
         Proxy { process, port, database: self.source.name().to_owned() }
     }
 }

@@ -1,10 +1,12 @@
-use segue_testkit::{Database, NEWEST, Process, Role, assert_same_rows, eventually, program};
+use segue_testkit::{
+    Database, NEWEST, Process, Role, Signal, assert_same_rows, eventually, program,
+};
 
 use crate::support::Fixture;
 
 const ROUND_TRIPS: usize = 20;
 
-/// pgbench's own transaction, after which a client leaves once the test says so.
+/// pgbench's own transaction, which also notes who ran it.
 const SCRIPT: &str = r"
 \set aid random(1, 100000)
 \set tid random(1, 10)
@@ -16,17 +18,12 @@ UPDATE pgbench_tellers SET tbalance = tbalance + :delta WHERE tid = :tid;
 UPDATE pgbench_branches SET bbalance = bbalance + :delta WHERE bid = 1;
 INSERT INTO pgbench_history VALUES (:tid, 1, :aid, :delta, now(), current_setting('application_name'));
 END;
-SELECT 1 AS goes_on FROM running \gset
 ";
-/// How a client ends when `running` is empty.
-const LEAVING: &str = "expected one row, got 0";
-const CLIENTS: i64 = 2;
 
 #[test]
 fn pgbench_in_every_mode_runs_through_twenty_switches_and_reversals() {
     let fixture = Fixture::new();
     fixture.source.init_pgbench(1);
-    fixture.source.execute("CREATE TABLE running AS SELECT 1 AS flag");
     let script = fixture.segue.control().join("script.sql");
     std::fs::write(&script, SCRIPT).unwrap();
     let proxy = fixture.proxy(&[]);
@@ -34,7 +31,7 @@ fn pgbench_in_every_mode_runs_through_twenty_switches_and_reversals() {
     let benches = modes.map(|mode| {
         let mut command = program(NEWEST, "pgbench");
         command.args(["--no-vacuum", "--rate=50", "--time=3600", "--protocol", mode]);
-        command.arg(format!("--client={CLIENTS}")).arg("--file").arg(&script);
+        command.args(["--client=2", "--file"]).arg(&script);
         Process::spawn(command.arg(proxy.url(Role::Admin)).env("PGAPPNAME", mode))
     });
     let _worker = fixture.stream(&[]);
@@ -51,14 +48,10 @@ fn pgbench_in_every_mode_runs_through_twenty_switches_and_reversals() {
         }
     }
 
-    proxy.client().batch_execute("DELETE FROM running").unwrap();
     for (mode, mut bench) in modes.into_iter().zip(benches) {
-        let output = bench.wait().says("number of failed transactions: 0 ");
-        let is_expected = |line: &str| line.contains(LEAVING) || line.contains("Run was aborted");
-        assert!(output.stderr.lines().all(is_expected), "{output}");
-        // Each client's last transaction commits, but is not counted.
-        let counted = transactions(&fixture.source, mode) - CLIENTS;
-        output.says(&format!("actually processed: {counted}\n"));
+        bench.signal(Signal::Alarm);
+        let output = bench.wait().ok().says("number of failed transactions: 0 ");
+        output.says(&format!("actually processed: {}\n", transactions(&fixture.source, mode)));
     }
     let sums: Vec<i64> = fixture.source.column(
         "SELECT sum(delta) FROM pgbench_history UNION SELECT sum(abalance) FROM pgbench_accounts

@@ -86,13 +86,21 @@ fn what_needs_both_databases_is_listed_beforehand_and_refused_afterwards() {
 }
 
 #[test]
-fn a_routine_that_uses_a_moved_table_gets_an_error_and_not_stale_rows() {
+fn a_call_goes_where_its_routine_has_its_tables() {
     let fixture = shop();
     fixture.source.execute(
-        "CREATE FUNCTION total() RETURNS bigint LANGUAGE plpgsql
-         AS $$ BEGIN RETURN (SELECT sum(stock) FROM items); END $$",
+        "CREATE FUNCTION home() RETURNS text LANGUAGE plpgsql SET search_path = public
+         AS $$ BEGIN RETURN (SELECT current_database() FROM items LIMIT 1); END $$;
+         CREATE FUNCTION outer_home() RETURNS text LANGUAGE sql RETURN home();
+         CREATE PROCEDURE visit_all() LANGUAGE sql AS 'INSERT INTO visits SELECT id FROM items'",
     );
-    let _proxy = fixture.proxy(&[]);
+    let proxy = fixture.proxy(&[]);
+    let mut client = proxy.client();
     let _worker = fixture.stream(&["--tables", "items"]);
-    fixture.run("switch", &["--verify"]).exits(1).says("total");
+    fixture.switch();
+
+    for call in ["home()", "public.outer_home()", "SELECT * FROM home()"] {
+        assert_eq!(text(&mut client, call), fixture.target.name(), "{call}");
+    }
+    assert_eq!(refusal(client.batch_execute("CALL visit_all()")).0, "0A000");
 }
