@@ -45,6 +45,9 @@ async fn no_way_back(from: &Postgres, to: &Postgres, tables: &[Table]) -> Result
         let relations: Vec<_> = tables.iter().map(relation).collect();
         let mut findings = writes::check(&mut session, &relations).await?;
         findings.extend(replica_role::check(&mut session).await?);
+        if from.role == Role::Source {
+            findings.extend(neighbours::all_tables(from, &mut session).await?);
+        }
         Ok(findings)
     };
     let gives_changes = async {

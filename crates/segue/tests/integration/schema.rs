@@ -146,7 +146,8 @@ fn a_created_target_has_the_locale_and_settings_of_the_source() {
     fixture.once("copy", &[]).ok();
     assert_same_answer(
         &fixture,
-        "SELECT (encoding, datlocprovider, datconnlimit, datacl, 'z' < 'å', setconfig,
+        "SELECT (encoding, datlocprovider, datconnlimit, 'z' < 'å', setconfig,
+                 ARRAY(SELECT unnest(datacl)::text ORDER BY 1),
                  shobj_description(d.oid, 'pg_database'))::text
          FROM pg_database d JOIN pg_db_role_setting ON setdatabase = d.oid
          WHERE datname = current_database()",

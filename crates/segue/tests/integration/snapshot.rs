@@ -227,11 +227,12 @@ fn a_table_without_columns_keeps_its_number_of_rows() {
 
 #[test]
 fn tables_of_the_greatest_width_are_streamed_and_verified() {
-    let columns: Vec<_> = (2..=1600).map(|n| format!("c{n} smallint DEFAULT {n}")).collect();
-    let columns = columns.join(", ");
+    let columns: Vec<_> = (2..=1600).map(|n| format!("c{n} smallint")).collect();
+    let values: Vec<_> = (2..=1600).map(|n| n.to_string()).collect();
+    let (columns, values) = (columns.join(", "), values.join(", "));
     let mut running = Running::new(&format!(
         "CREATE TABLE keyed (id int PRIMARY KEY, {columns}); CREATE TABLE keyless (id int, {columns});
-         INSERT INTO keyed VALUES (1), (2), (3); INSERT INTO keyless VALUES (1), (2), (3)"
+         INSERT INTO keyed SELECT generate_series(1, 3), {values}; INSERT INTO keyless TABLE keyed"
     ));
     for table in ["keyed", "keyless"] {
         running.assert_follows(&[&format!(

@@ -150,7 +150,10 @@ fn a_subscriber_to_all_tables_survives_a_move_and_its_way_back() {
     running.source.execute("INSERT INTO t VALUES (1)");
     assert_arrives(1);
     running.verify();
-    running.run("switch", &accept).ok();
+    let refusal = running.run("switch", &accept).exits(1).stderr;
+    let remedy = refusal.lines().find_map(|line| line.split_once("on each subscriber: "));
+    subscriber.execute(remedy.expect("a remedy").1);
+    running.run("switch", &[&accept[..], &["--accept=all-tables"]].concat()).ok();
     running.target.execute("INSERT INTO t VALUES (2)");
     assert_arrives(2);
     running.reverse();

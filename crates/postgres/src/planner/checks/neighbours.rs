@@ -4,7 +4,7 @@ use segue_core::{Finding, Result};
 
 use crate::Postgres;
 use crate::catalog::Relation;
-use crate::helpers::REPLICATION_PREFIX;
+use crate::helpers::{REPLICATION_PREFIX, SCHEMA};
 use crate::session::Session;
 use crate::sql::{array, quote_ident, quote_literal};
 
@@ -40,6 +40,31 @@ pub async fn consumers(
         )
     });
     Ok(findings.collect())
+}
+
+/// A side that receives changes keeps its position in tables, which such a publication passes on.
+pub async fn all_tables(db: &Postgres, session: &mut Session) -> Result<Option<Finding>> {
+    let sql = "
+        SELECT pubname FROM pg_publication WHERE puballtables AND EXISTS (
+          SELECT FROM pg_replication_slots
+          WHERE database = current_database() AND NOT starts_with(slot_name, $1))
+        ORDER BY 1";
+    let (role, state, backlog) = (db.role, &db.helpers.state, &db.helpers.backlog);
+    Ok(session.value(sql, &[REPLICATION_PREFIX]).await?.map(|name| {
+        Finding::choice(
+            format!("all-tables:{name}"),
+            format!(
+                "publication {name} on the {role} would include Segue's tables, and a subscriber \
+                 that lacks them stops"
+            ),
+            format!(
+                "on each subscriber: CREATE SCHEMA {SCHEMA}; \
+                 CREATE TABLE {state} (key text PRIMARY KEY, value text); \
+                 CREATE TABLE {backlog} (number bigint PRIMARY KEY, ends_at bigint, frame bytea);"
+            ),
+            "say that its consumers are ready for those tables",
+        )
+    }))
 }
 
 pub async fn subscriptions(session: &mut Session, tables: &[&Relation]) -> Result<Vec<Finding>> {
