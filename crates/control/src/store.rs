@@ -54,6 +54,22 @@ impl Store {
         self.records.run(|db| db.execute(SQL, params).map(drop)).await
     }
 
+    /// Like [`Self::put`], but only if `expected` is still there. Tells whether it was.
+    pub async fn replace<T: Serialize + Sync>(
+        &self,
+        workflow: &str,
+        key: &str,
+        expected: Option<&T>,
+        value: &T,
+    ) -> Result<bool> {
+        const SQL: &str = "REPLACE INTO records (workflow, key, value) SELECT ?1, ?2, ?3
+            WHERE ?4 IS (SELECT value FROM records WHERE workflow = ?1 AND key = ?2)";
+        let json = |value| serde_json::to_string(value).map_err(Error::Unencodable);
+        let params =
+            (workflow.to_owned(), key.to_owned(), json(value)?, expected.map(json).transpose()?);
+        self.records.run(|db| Ok(db.execute(SQL, params)? == 1)).await
+    }
+
     /// Deleting what is not there succeeds.
     pub async fn delete(&self, workflow: &str, key: &str) -> Result<()> {
         const SQL: &str = "DELETE FROM records WHERE workflow = ? AND key = ?";

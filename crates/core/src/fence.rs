@@ -76,6 +76,8 @@ pub struct FenceRecord {
     pub workflow: WorkflowName,
     /// The same on both sides, and different for any other pair.
     pub pairing: String,
+    /// Where the other side was when the workflow began, without any account.
+    pub peer: String,
     pub role: Role,
     pub state: FenceState,
     /// Where the stream that leaves this side begins, since a switch opened it. `None` if no

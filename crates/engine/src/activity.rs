@@ -45,6 +45,7 @@ impl Activity {
         self.with(|inner| {
             if inner.doing != doing {
                 tracing::info!("{doing}");
+                inner.samples.clear();
             }
             (inner.doing, inner.work, inner.lag) = (doing.to_owned(), None, None);
         });

@@ -3,7 +3,9 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use segue_core::{Job, Phase, Plan, Position, Reader, Result, Role, Split, TableName};
+use segue_core::{
+    Direction, Job, Phase, Plan, Position, Reader, Result, Role, Snapshot, Split, TableName,
+};
 use serde::Serialize;
 
 use crate::load::chunks::{Chunk, copy_chunks};
@@ -63,7 +65,8 @@ async fn fill(workflow: &Workflow, target: &Side, plan: &Plan) -> Result<Vec<Cop
 
     let source = &*workflow.source;
     let receiving = list_tables(target).await?;
-    let snapshot: Arc<dyn Reader> = Arc::<dyn segue_core::Snapshot>::from(source.snapshot().await?);
+    let instant = Arc::<dyn Snapshot>::from(source.snapshot().await?);
+    let snapshot: Arc<dyn Reader> = instant.clone();
     let (mut pairs, mut chunks) = (Vec::new(), Vec::new());
     let mut current = source.tables().await?;
     for mut record in state::all::<TableRecord>(&*target.database).await? {
@@ -81,8 +84,9 @@ async fn fill(workflow: &Workflow, target: &Side, plan: &Plan) -> Result<Vec<Cop
     if let Some(added) = current.first() {
         return Err(changed(&added.name));
     }
-    drop(snapshot);
     copy_chunks(workflow, target, "copying", chunks, &[]).await?;
+    workflow.planner.carry_loose_data(Direction::Forward, target.epoch, Some(&*instant)).await?;
+    drop((snapshot, instant));
     let counters = source.counters(&plan.tables).await?;
 
     steps.run(Phase::Indexes).await?;

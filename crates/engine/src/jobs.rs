@@ -22,6 +22,13 @@ pub async fn side_by_side<T: Send + 'static>(
     Ok(results)
 }
 
+/// A sort key. The largest go first, so that the jobs end together. Only the tiny ones come before
+/// them: such tables are often truncated, which spoils a snapshot that has yet to read them.
+pub fn turn(bytes: u64) -> impl Ord {
+    const TINY_BYTES: u64 = 4 << 20;
+    (bytes > TINY_BYTES, std::cmp::Reverse(bytes))
+}
+
 /// Our tasks are cancelled only by dropping their handle, so a task that failed has panicked.
 pub fn joined<T>(result: Result<T, JoinError>) -> T {
     result.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))

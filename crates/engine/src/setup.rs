@@ -43,7 +43,11 @@ impl Workflow {
         }
     }
 
-    async fn pairing(&self) -> Result<String> {
+    pub async fn takes_writes(&self, role: Role) -> Result<bool> {
+        Ok(crate::switch::read_fence(self, role).await?.state.open)
+    }
+
+    pub(crate) async fn pairing(&self) -> Result<String> {
         let (source, target) = tokio::try_join!(self.source.timeline(), self.target.timeline())?;
         let facts = (&self.name, source.database, target.database, &self.selection);
         let facts = serde_json::to_vec(&facts).expect("plain data");
@@ -98,7 +102,10 @@ pub async fn create_fences(workflow: &Workflow, source: &Side, target: &Side) ->
         if side.fence()?.read().await?.is_some() {
             continue;
         }
-        if state::one::<Applied>(&*target.database).await?.is_some() {
+        // The source's fence is created last, so with it the target's can only have been removed.
+        if state::one::<Applied>(&*target.database).await?.is_some()
+            || source.fence()?.read().await?.is_some()
+        {
             return Err(workflow.half_removed(side.role));
         }
         let open = side.role == Role::Source;
@@ -106,6 +113,7 @@ pub async fn create_fences(workflow: &Workflow, source: &Side, target: &Side) ->
             format: FORMAT_VERSION,
             workflow: workflow.name.clone(),
             pairing: workflow.pairing().await?,
+            peer: workflow.database(side.role.other()).client_url(),
             role: side.role,
             state: FenceState { version: open.into(), attempt: 0, open },
             opened_at: None,

@@ -76,4 +76,5 @@ impl Claim {
 
 fn superseded(workflow: &Workflow) -> Error {
     Error::failed(format!("another worker has taken over workflow {}", workflow.name))
+        .hint("let that one run; only one is needed")
 }

@@ -22,7 +22,7 @@ use crate::sql::{make_private, qualified, quote_literal};
 
 impl Postgres {
     /// The tables that have this workflow's trigger, and whether it fires in every session.
-    async fn fenced_tables(&self) -> Result<BTreeMap<TableName, bool>> {
+    pub(crate) async fn fenced_tables(&self) -> Result<BTreeMap<TableName, bool>> {
         let sql = "SELECT n.nspname, c.relname, t.tgenabled = 'A' FROM pg_trigger t
                    JOIN pg_class c ON c.oid = t.tgrelid JOIN pg_namespace n ON n.oid = c.relnamespace
                    WHERE t.tgname = $1";
@@ -59,6 +59,7 @@ impl Postgres {
         }
         serde_json::from_str(json).map_err(|error| {
             Error::failed(format!("the comment on {fence} on the {role} is damaged: {error}"))
+                .hint("restore it from a backup, or see \"Losing a server\" in the runbook")
         })
     }
 }
@@ -117,6 +118,11 @@ impl Fence for Postgres {
             session.alter_politely(table, &sql).await?;
         }
         Ok(())
+    }
+
+    async fn unenclosed<'a>(&self, tables: &'a [Table]) -> Result<Vec<&'a Table>> {
+        let fenced = self.fenced_tables().await?;
+        Ok(tables.iter().filter(|table| !fenced.contains_key(&table.name)).collect())
     }
 
     async fn change(

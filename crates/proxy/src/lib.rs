@@ -11,8 +11,8 @@ mod workers;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use proxy::{Options, Proxy};
-pub use traffic::Hold;
+pub use proxy::{Options, Proxy, TypeIds};
+pub use traffic::{Hold, ROUTE_TRUSTED_FOR};
 
 /// A panic in one session must not take the others with it.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

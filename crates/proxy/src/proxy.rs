@@ -1,5 +1,6 @@
 //! The proxy as its owner sees it.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,6 +19,9 @@ use crate::workers::Workers;
 /// Room for a whole pool that reconnects at once.
 const BACKLOG: u32 = 4096;
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
+
+/// The ids under which clients know types, by name.
+pub type TypeIds = BTreeMap<String, u32>;
 
 #[derive(Debug, Clone, Default)]
 pub struct Options {
@@ -121,15 +125,23 @@ impl Proxy {
         findings
     }
 
-    /// Opens the connections that `next` will need, so that the pause holds no login.
-    pub async fn prepare(&self, next: &Route) {
-        self.0.frontend.prepare(next).await;
+    /// Opens the connections that `next` will need, so that the pause holds no login, and reports
+    /// the sessions that could not be set up there.
+    pub async fn prepare(&self, next: &Route) -> Vec<Finding> {
+        self.0.frontend.prepare(next).await
+    }
+
+    /// Adopts the ids that other proxies have given out, and returns them with this one's own.
+    pub fn merge_type_ids(&self, known: &TypeIds) -> TypeIds {
+        self.0.frontend.merge_type_ids(known)
     }
 
     /// Makes new primary transactions that `next` would send elsewhere wait, and returns once the
     /// open ones have ended. After `wait` it lets traffic flow again and describes those left.
     pub async fn hold(&self, next: &Route, wait: Duration) -> Result<Hold, Vec<String>> {
-        self.0.board.hold(next, wait).await
+        let hold = self.0.board.hold(next, wait).await?;
+        self.0.frontend.prepare_listeners(next).await;
+        Ok(hold)
     }
 
     /// Stops accepting, gives open transactions `grace` to end, and closes every session.

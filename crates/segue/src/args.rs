@@ -84,13 +84,7 @@ pub enum Command {
         repair: bool,
     },
     /// Move traffic to the target, and stream its changes back
-    Switch {
-        #[command(flatten)]
-        switch: SwitchArgs,
-        /// Give up the way back: do not stream the target's changes to the source
-        #[arg(long)]
-        no_reverse: bool,
-    },
+    Switch(SwitchArgs),
     /// Move traffic back to the source
     Reverse(SwitchArgs),
     /// End a workflow whose traffic is switched, and clean up
@@ -102,6 +96,9 @@ pub enum Command {
         /// The source no longer exists; clean up only the target
         #[arg(long, conflicts_with = "drop_source")]
         source_gone: bool,
+        /// Accept the consequence of a problem, by the id that its message gives
+        #[arg(long, value_name = "ID")]
+        accept: Vec<String>,
         /// Do not ask before dropping
         #[arg(long, short)]
         yes: bool,
@@ -219,6 +216,9 @@ pub struct SwitchArgs {
     /// Verify first, and refuse if the sides differ
     #[arg(long)]
     pub verify: bool,
+    /// Give up the way back: do not stream changes to the side that writes leave
+    #[arg(long)]
+    pub no_reverse: bool,
     /// Report what would stop the switch; move nothing
     #[arg(long)]
     pub dry_run: bool,

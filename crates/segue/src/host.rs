@@ -15,7 +15,7 @@ use crate::output::Output;
 use crate::request::Request;
 use crate::stored::{Ending, Stored};
 use crate::traffic::Clients;
-use crate::traffic::routes::Membership;
+use crate::traffic::membership::Membership;
 
 /// For requests to learn how the worker ended. Those that need longer are made again elsewhere.
 const LAST_REPLIES: Duration = Duration::from_secs(2);

@@ -36,7 +36,9 @@ impl Workflow {
     pub fn start(arena: &Arena, source: &Database, target: &Database) -> Self {
         let segue = arena.segue();
         let (from, to) = (source.applier_url(), target.applier_url());
-        let worker = segue.spawn(&["move", NAME, "--from", &from, "--to", &to], &[]);
+        // A peer's publication belongs to the superuser.
+        let worker =
+            segue.spawn(&["move", NAME, "--from", &from, "--to", &to, "--accept=owner"], &[]);
         let mut workflow = Self { segue, worker };
         workflow.wait();
         workflow

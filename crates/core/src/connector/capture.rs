@@ -18,6 +18,9 @@ pub trait Capture: Send + Sync {
     /// Makes the server keep its log, unless it does already, and says from where.
     async fn retain(&self, epoch: Epoch) -> Result<Checkpoint>;
 
+    /// Describes the oldest of the transactions that `retain` waits for.
+    async fn blockers(&self) -> Result<Vec<String>>;
+
     /// Waits until readers see all that is in the log now. A commit can be logged well before.
     async fn wait_until_visible(&self) -> Result<()>;
 

@@ -27,7 +27,7 @@ pub trait Catalog {
 
     async fn definitions(&self) -> Result<Definitions>;
 
-    /// The names by which statements reach the selected data: tables, parents, views, counters.
+    /// The names by which statements reach the selected data: tables, parents, views, counters, indexes.
     async fn relation_names(&self) -> Result<BTreeSet<TableName>>;
 
     /// Parts of about `part_bytes` that cover the table, and rows added to it later.

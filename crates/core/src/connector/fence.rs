@@ -15,6 +15,8 @@ pub trait Fence: Send + Sync {
     /// Extends the fence to `tables`, and mends it where it was taken down.
     async fn enclose(&self, epoch: Epoch, tables: &[Table]) -> Result<()>;
 
+    async fn unenclosed<'a>(&self, tables: &'a [Table]) -> Result<Vec<&'a Table>>;
+
     /// Begins to replace `expected`, or returns `None` if that is not the current record. When it
     /// returns, earlier writers have finished and new ones wait.
     async fn change(

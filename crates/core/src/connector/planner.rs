@@ -1,6 +1,6 @@
 use async_trait::async_trait;
 
-use crate::{Accepted, Direction, Epoch, Finding, Job, Plan, Result, Step, Table};
+use crate::{Accepted, Direction, Epoch, Finding, Job, Plan, Result, Snapshot, Step, Table};
 
 /// The work that has to know both sides: checking, and carrying what is not rows.
 #[async_trait]
@@ -24,9 +24,17 @@ pub trait Planner: Send + Sync {
         way_back: bool,
     ) -> Result<Vec<Finding>>;
 
+    /// Finds what would act on the changes that the receiving side is given.
+    async fn check_receiving(&self, direction: Direction) -> Result<Vec<Finding>>;
+
     /// Makes data outside tables, such as large objects, equal on the receiving side, under its
-    /// epoch. Runs before the pause and again inside it.
-    async fn carry_loose_data(&self, direction: Direction, epoch: Epoch) -> Result<()>;
+    /// epoch, and as of `instant` if there is one. Runs before the pause and again inside it.
+    async fn carry_loose_data(
+        &self,
+        direction: Direction,
+        epoch: Epoch,
+        instant: Option<&dyn Snapshot>,
+    ) -> Result<()>;
 
     /// Statements, in order, that recompute what the receiving side derives from its tables:
     /// materialized views, and statistics of partitioned tables.

@@ -14,6 +14,9 @@ pub trait Snapshots {
 
 pub trait Snapshot: Reader {
     fn contains(&self, transaction: TransactionId) -> bool;
+
+    /// By which other connections of the same connector share it.
+    fn name(&self) -> &str;
 }
 
 /// Calls may run side by side. One that cannot see all rows of its part, because the table was

@@ -76,8 +76,7 @@ pub async fn copy_chunks(
         return Ok(());
     }
     workflow.activity.begin_sized(doing, total - size(&chunks), total);
-    // The largest go first, so that the jobs end together.
-    chunks.sort_by_key(|chunk| std::cmp::Reverse(chunk.estimated_bytes));
+    chunks.sort_by_key(|chunk| jobs::turn(chunk.estimated_bytes));
     let work = chunks.into_iter().map(|chunk| chunk.copy(to.clone(), workflow.activity.clone()));
     jobs::side_by_side(workflow.tuning.jobs, work).await.map(drop)
 }

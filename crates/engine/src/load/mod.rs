@@ -82,6 +82,7 @@ async fn work(
     let (receiving, ()) = tokio::try_join!(definitions, analyze(&term.workflow, &term.to, pairs))?;
     if !built {
         let tables = writable_tables(pairs);
+        term.workflow.planner.carry_loose_data(term.direction(), term.to.epoch, None).await?;
         refresh(&term.workflow, &term.to, &term.from.database.counters(&tables).await?).await?;
         let mut writer = term.to.writer().await?;
         if let Some(baseline) = state::one::<Baseline>(&*term.to.database).await? {
@@ -140,12 +141,15 @@ async fn copy(term: &Term, pairs: &mut [Pair], link: &Link, built: bool) -> Resu
     let chunks = |pairs: &[&mut Pair], reader: Arc<dyn Reader>| {
         pairs.iter().flat_map(|pair| Chunk::all_of(&term.to, pair, &reader)).collect()
     };
-    if !keyless.is_empty() {
+    keyless.sort_by_key(|pair| pair.from.estimated_bytes);
+    // A table that is rewritten meanwhile spoils its snapshot, so only small ones share theirs.
+    let is_small = |pair: &Pair| pair.from.estimated_bytes < term.workflow.tuning.chunk_bytes;
+    for group in keyless.chunk_by_mut(|_, larger| is_small(larger)) {
         let (snapshot, at) = link.align().await?.resume();
         let doing = "copying the tables that have no key";
-        copy_chunks(&term.workflow, &term.to, doing, chunks(&keyless, snapshot), &done).await?;
+        copy_chunks(&term.workflow, &term.to, doing, chunks(group, snapshot), &done).await?;
         let mut writer = term.to.writer().await?;
-        for pair in &mut keyless {
+        for pair in group {
             settle::finish_table(term, &mut *writer, pair, at).await?;
         }
     }

@@ -105,9 +105,8 @@ pub async fn analyze(workflow: &Workflow, to: &Side, pairs: &mut [Pair]) -> Resu
     jobs::side_by_side(workflow.tuning.jobs, work).await.map(drop)
 }
 
-/// Brings up to date what the target has beside its tables' rows.
+/// Brings up to date what the target derives from its tables: counters and views.
 pub async fn refresh(workflow: &Workflow, target: &Side, counters: &[Counter]) -> Result<()> {
-    workflow.planner.carry_loose_data(Direction::Forward, target.epoch).await?;
     let mut writer = target.writer().await?;
     writer.advance(counters, 0);
     writer.commit().await?;

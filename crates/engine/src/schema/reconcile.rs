@@ -9,19 +9,20 @@ use crate::failpoint;
 use crate::state::{
     self, Baseline, ChunkDone, CleanStamp, Record, TableLoad, TableRecord, Verification, table_id,
 };
-use crate::term::{Pair, Tables, Term, list_tables, writable_tables};
+use crate::term::{Pair, Tables, Term, list_tables};
 
 const MOST_NAMES_SHOWN: usize = 20;
 
 /// Pairs the workflow's tables, with those that must be copied again marked as pending.
 pub async fn reconcile(term: &Term, built: bool) -> Result<Vec<Pair>> {
     let stamp = term.from.database.stamp().await?;
-    let (records, clean, writable, receiving) = tokio::try_join!(
+    let (mut records, clean, writable, receiving) = tokio::try_join!(
         state::all::<TableRecord>(&*term.to.database),
         state::one::<CleanStamp>(&*term.to.database),
         list_tables(&term.from),
         list_tables(&term.to),
     )?;
+    republish(term, &mut records, &writable).await?;
     let compare = built && clean.is_none_or(|clean| clean.0 != stamp);
     let agreed = if compare { agree(term).await? } else { None };
 
@@ -52,12 +53,9 @@ pub async fn reconcile(term: &Term, built: bool) -> Result<Vec<Pair>> {
             .push(pair.map_err(|error| stop(term, &format!("the two sides differ, {error}"), ""))?);
     }
 
-    let unpublished = term.from.capture()?.unpublished(&writable_tables(&pairs)).await?;
-    let unpublished: BTreeSet<_> = unpublished.into_iter().collect();
     for Pair { record, from, .. } in &mut pairs {
-        let pending = matches!(record.load, TableLoad::Pending);
         let fresh = TableRecord::new(record.id, from, record.created);
-        if needs_copy(record, from) || (!pending && unpublished.contains(&from.name)) {
+        if needs_copy(record, from) {
             tracing::info!("{} has changed and will be copied again", from.name);
             *record = fresh;
             record.put(&mut *writer);
@@ -87,6 +85,27 @@ pub async fn reconcile(term: &Term, built: bool) -> Result<Vec<Pair>> {
     Ok(pairs)
 }
 
+/// Comes before anything can stop the term: while a published table has lost the key that the log
+/// goes by, the application's own updates fail.
+async fn republish(term: &Term, records: &mut [TableRecord], writable: &Tables) -> Result<()> {
+    if term.applied().await?.is_none() {
+        return Ok(());
+    }
+    let log = term.from.capture()?;
+    let tables: Vec<_> = records.iter().filter_map(|it| writable.get(&it.name).cloned()).collect();
+    let unpublished = log.unpublished(&tables).await?;
+    if unpublished.is_empty() {
+        return Ok(());
+    }
+    let mut writer = term.to.writer().await?;
+    for record in records.iter_mut().filter(|record| unpublished.contains(&record.name)) {
+        record.load = TableLoad::Pending;
+        record.put(&mut *writer);
+    }
+    writer.commit().await?;
+    log.publish(term.from.epoch, &tables).await
+}
+
 struct Agreed {
     baseline: Baseline,
     /// Those that the changed objects are, or are part of.
@@ -108,13 +127,14 @@ async fn agree(term: &Term) -> Result<Option<Agreed>> {
     }
     let receiving = term.to.database.definitions().await?;
     let received_before = before.receiving.unwrap_or_default();
-    // Server versions print some definitions differently, so having changed counts as agreeing.
     let followed = |name: &String| {
         receiving.get(name) == writable.get(name)
-            || receiving.get(name) != received_before.get(name)
             || term.workflow.accepted.covers(&format!("schema-change:{name}"))
     };
     let describe = |name: &&String| match (before.writable.get(*name), writable.get(*name)) {
+        (_, Some(_)) if receiving.get(*name) != received_before.get(*name) => {
+            format!("\n  {name} has changed on both sides, but their dumps of it differ")
+        }
         (None, _) => format!("\n  {name} was created"),
         (_, None) => format!("\n  {name} was dropped"),
         _ => format!("\n  {name} was altered"),
@@ -126,8 +146,10 @@ async fn agree(term: &Term) -> Result<Option<Agreed>> {
         if missing.len() > MOST_NAMES_SHOWN {
             cause += &format!("\n  and {} more", missing.len() - MOST_NAMES_SHOWN);
         }
-        return Err(stop(term, &cause, "; to go on without it, add --accept schema-change"));
+        return Err(stop(term, &cause, "; to go on as it is, add --accept schema-change"));
     }
+    let harms = term.workflow.planner.check_receiving(term.direction()).await?;
+    crate::refusal(&harms, &term.workflow.accepted).map_or(Ok(()), Err)?;
     let table = |name: &&String| writable.get(*name).or(before.writable.get(*name))?.table.clone();
     let tables = changed.iter().filter_map(table).collect();
     let baseline = Baseline { writable, receiving: Some(receiving) };

@@ -22,7 +22,10 @@ const RECOVERY_TIMEOUTS: FenceTimeouts =
 pub async fn read_fence(workflow: &Workflow, role: Role) -> Result<FenceRecord> {
     let record = workflow::fence(&**workflow.database(role))?.read().await?;
     let name = &workflow.name;
-    record.ok_or_else(|| Error::failed(format!("the {role} has no fence of workflow {name}")))
+    record.ok_or_else(|| {
+        Error::failed(format!("the {role} has no fence of workflow {name}"))
+            .hint(format!("see where it stands: segue show {name}"))
+    })
 }
 
 /// Returns the side that takes writes, reopening one if a switch was cut short.

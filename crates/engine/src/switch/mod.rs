@@ -12,7 +12,7 @@ use std::time::Duration;
 
 pub use driver::{read_fence, recover};
 pub use prepare::{admit, prepare};
-use segue_core::{Accepted, Error, Finding, Result, Role, Severity};
+use segue_core::{Accepted, Direction, Error, Finding, Result, Role, Severity};
 use serde::{Deserialize, Serialize};
 pub use traffic::{Traffic, TrafficChange};
 
@@ -31,6 +31,14 @@ pub struct SwitchOptions {
 }
 
 impl SwitchOptions {
+    /// Going back is the emergency exit, which no client's troubles must bar.
+    pub(crate) fn weigh(&self, mut of_clients: Vec<Finding>) -> Vec<Finding> {
+        if self.change.direction == Direction::Reverse && self.change.moves_writes() {
+            of_clients.iter_mut().for_each(|finding| finding.severity = Severity::Warning);
+        }
+        of_clients
+    }
+
     /// Fails if any of the findings stops the switch, and otherwise returns the warnings.
     pub(crate) fn pass(
         &self,

@@ -197,7 +197,7 @@ impl Pause {
             writer.advance(&counters, headroom);
             failpoint::commit(&mut *writer, "switch.counters").await
         };
-        let loose = term.workflow.planner.carry_loose_data(self.direction(), term.to.epoch);
+        let loose = term.workflow.planner.carry_loose_data(self.direction(), term.to.epoch, None);
         tokio::try_join!(counters, loose, replace_unstreamed(term, &self.pairs)).map(drop)
     }
 

@@ -18,6 +18,7 @@ use crate::worker::Live;
 const MOST_NAMES_SHOWN: usize = 5;
 /// The applier is close enough once catching up takes no longer than this.
 const CLOSE_BEHIND: Duration = Duration::from_millis(20);
+const RETAIN_PATIENCE: Duration = Duration::from_secs(30);
 const MOST_CATCH_UPS: usize = 10;
 
 /// Fails if anything stands in the way of the switch, and otherwise returns the warnings.
@@ -29,7 +30,7 @@ pub async fn admit(
     let (term, workflow, change) = (&live.term, &live.term.workflow, &options.change);
     live.schema.check().await?;
     let pairs = current_pairs(live).await?;
-    let mut findings = traffic.check(change).await?;
+    let mut findings = options.weigh(traffic.check(change).await?);
     if change.moves_writes() {
         let (tables, planner) = (writable_tables(&pairs), &workflow.planner);
         findings.extend(planner.check_switch(change.direction, &tables, options.way_back).await?);
@@ -61,7 +62,7 @@ pub async fn prepare(
     if change.direction == Direction::Forward {
         recompute(workflow, &term.to).await?;
     }
-    traffic.prepare(change).await?;
+    options.pass(workflow, options.weigh(traffic.prepare(change).await?))?;
     if !change.moves_writes() {
         return Ok(None);
     }
@@ -116,7 +117,16 @@ async fn prepare_way_back(live: &Live, pairs: &[Pair]) -> Result<()> {
     let mut own = list_tables(to).await?;
     let tables: Vec<_> = pairs.iter().filter_map(|pair| own.remove(&pair.to.name)).collect();
     failpoint::around("switch.publish", to.capture()?.publish(to.epoch, &tables)).await?;
-    failpoint::around("switch.retain", to.capture()?.retain(to.epoch)).await?;
+    let retain = failpoint::around("switch.retain", to.capture()?.retain(to.epoch));
+    let Ok(retained) = tokio::time::timeout(RETAIN_PATIENCE, retain).await else {
+        let (role, blockers) = (to.role, to.capture()?.blockers().await?.join("\n  "));
+        return Err(Error::failed(format!(
+            "no traffic was moved: the way back cannot start while these transactions are open on \
+             the {role}'s server:\n  {blockers}"
+        ))
+        .hint("let them end, and try again"));
+    };
+    retained?;
 
     let stamp = to.database.stamp().await?;
     let (writable, receiving) =

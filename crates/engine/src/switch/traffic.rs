@@ -31,8 +31,8 @@ pub trait Traffic: Send + Sync {
     /// Finds what `change` would break for clients.
     async fn check(&self, change: &TrafficChange) -> Result<Vec<Finding>>;
 
-    /// Does ahead whatever would lengthen the pause.
-    async fn prepare(&self, change: &TrafficChange) -> Result<()>;
+    /// Does ahead whatever would lengthen the pause, and says for whom that failed.
+    async fn prepare(&self, change: &TrafficChange) -> Result<Vec<Finding>>;
 
     /// Called once before the pause; from here on `settle` is owed, across crashes too. Returns
     /// for how long it has already kept clients waiting.

@@ -95,7 +95,7 @@ pub async fn verify(live: &Live, wanted: impl Fn(&TableName) -> bool) -> Result<
     let mut found = BTreeMap::<TableName, Findings>::new();
     let (count, mut done) = (groups.len(), 0);
     for (_, mut ranges) in groups {
-        ranges.sort_by_key(|range| std::cmp::Reverse(range.bytes));
+        ranges.sort_by_key(|range| jobs::turn(range.bytes));
         let compared = retry::while_true(|| live.is_current(), || compare_group(live, &ranges));
         for (name, findings) in compared.await? {
             found.entry(name).or_default().merge(findings);

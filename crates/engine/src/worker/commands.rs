@@ -76,6 +76,7 @@ impl Worker {
     ) -> Result<()> {
         retry::patiently(|| self.workflow.may_complete(options, resumed)).await?;
         if !resumed {
+            self.settle_traffic(Role::Target).await;
             self.require_no_reads_on(Role::Source).await?;
         }
         let _suspended = self.suspend().await;

@@ -37,8 +37,9 @@ impl Worker {
                 "the switch gave up the way back, so the {} is stale",
                 term.to.role
             ));
+            let end = if term.from.role == Role::Target { "complete" } else { "abort" };
             self.standing
-                .send_replace(Standing::Stopped(error.hint(format!("segue complete {name}"))));
+                .send_replace(Standing::Stopped(error.hint(format!("segue {end} {name}"))));
             return std::future::pending().await;
         }
         let built = state::one::<Built>(&*workflow.target).await?.is_some();

@@ -3,7 +3,7 @@
 use segue_core::{Direction, Error, Result, Role};
 
 use super::Worker;
-use crate::switch::{admit, prepare, read_fence};
+use crate::switch::{admit, prepare};
 use crate::{SwitchOptions, SwitchReport, retry};
 
 impl Worker {
@@ -28,7 +28,7 @@ impl Worker {
         }
         let prepared = self.in_live_term(|live| async move {
             let fences = self.fences.lock().await;
-            if read_fence(&self.workflow, change.direction.to()).await?.state.open {
+            if self.workflow.takes_writes(change.direction.to()).await? {
                 return Ok(None);
             }
             if !live.is_current() || live.term.direction() != change.direction {
@@ -43,7 +43,8 @@ impl Worker {
         });
         let Some((warnings, pause, fences)) = prepared.await? else {
             let report = self.join_writes(options).await?;
-            return report.ok_or_else(|| Error::failed("another switch is under way"));
+            return report
+                .ok_or_else(|| Error::failed("another switch is under way").hint("try again"));
         };
         let Some(pause) = pause else {
             if !options.dry_run {
@@ -64,7 +65,7 @@ impl Worker {
     async fn join_writes(&self, options: &SwitchOptions) -> Result<Option<SwitchReport>> {
         let (change, writable) = (&options.change, options.change.direction.to());
         let _fences = self.fences.lock().await;
-        if !retry::patiently(|| read_fence(&self.workflow, writable)).await?.state.open {
+        if !retry::patiently(|| self.workflow.takes_writes(writable)).await? {
             return Ok(None);
         }
         let mut report = SwitchReport::unmoved(writable);
@@ -74,7 +75,7 @@ impl Worker {
         if !self.traffic.is_done(change).await? {
             report.warnings = options.pass(&self.workflow, self.traffic.check(change).await?)?;
             if !options.dry_run {
-                self.traffic.prepare(change).await?;
+                options.pass(&self.workflow, self.traffic.prepare(change).await?)?;
                 self.traffic.move_reads(change).await?;
                 report.switched = true;
             }
@@ -87,8 +88,7 @@ impl Worker {
         let _suspended = self.suspend().await;
         let _fences = self.fences.lock().await;
         let settle_if_open = async |role| {
-            let is_open =
-                async || Result::<_>::Ok(read_fence(&self.workflow, role).await?.state.open);
+            let is_open = || self.workflow.takes_writes(role);
             // Until we have taken over, an earlier worker's commit may still close it.
             let open = is_open().await?
                 && self.claim.take(&self.workflow, role).await.is_ok()

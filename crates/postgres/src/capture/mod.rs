@@ -31,6 +31,14 @@ impl Capture for Postgres {
         slot::retain(self, epoch).await
     }
 
+    async fn blockers(&self) -> Result<Vec<String>> {
+        let sql = "
+            SELECT concat('process ', pid, ' of ', usename, ' in database ', datname)
+            FROM pg_stat_activity WHERE backend_xid IS NOT NULL ORDER BY age(backend_xid) DESC LIMIT 5";
+        let rows = self.session().await?.rows(sql, &[]).await?;
+        Ok(rows.iter().map(|row| row.text(0).to_owned()).collect())
+    }
+
     async fn wait_until_visible(&self) -> Result<()> {
         let mut session = self.session().await?;
         let newest = session.rows("SELECT pg_current_xact_id()", &[]).await?.remove(0);

@@ -96,7 +96,7 @@ pub async fn publish(db: &Postgres, epoch: Epoch, tables: &[Table]) -> Result<()
         // The lock waits for writers whose changes the stream would lack.
         let mut sql = format!("{guard};");
         if let Some(identity) = Identity::needed(relation) {
-            former.insert(relation.id, Identity::current(relation));
+            former.entry(relation.id).or_insert_with(|| Identity::current(relation));
             let comment = quote_literal(&serde_json::to_string(&former).expect("plain data"));
             sql += &identity.set_on(&table.name);
             sql += &format!("COMMENT ON PUBLICATION {publication} IS {comment};");
@@ -119,6 +119,11 @@ pub async fn remove(db: &Postgres) -> Result<()> {
         let members = members(db).await?;
         for relation in db.relations().await?.iter().filter(|r| members.contains(&r.id)) {
             let Some(identity) = former.get(&relation.id) else { continue };
+            let is_gone = |index: &String| !relation.indexes.iter().any(|it| it.name == *index);
+            let identity = match identity {
+                Identity::Index(index) if is_gone(index) => &Identity::Default,
+                identity => identity,
+            };
             let name = qualified(&relation.name);
             let sql = format!(
                 "ALTER PUBLICATION {publication} DROP TABLE ONLY {name}; {}",

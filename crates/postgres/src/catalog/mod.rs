@@ -49,8 +49,8 @@ impl Catalog for Postgres {
     }
 
     async fn relation_names(&self) -> Result<BTreeSet<TableName>> {
-        const KINDS: [&str; 5] =
-            ["TABLE", "VIEW", "MATERIALIZED VIEW", "SEQUENCE", "FOREIGN TABLE"];
+        const KINDS: [&str; 6] =
+            ["TABLE", "VIEW", "MATERIALIZED VIEW", "SEQUENCE", "FOREIGN TABLE", "INDEX"];
         let (dump, scope) = dump::Dump::of_selection(self).await?;
         let objects = dump.marked(&scope).map(|(_, object)| object);
         Ok(objects

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use segue_core::{Epoch, Phase, Result, Step};
+use segue_core::{Epoch, Phase, Result, Snapshot, Step};
 use serde::Deserialize;
 
 use super::plpgsql::{execute, tolerating};
@@ -43,16 +43,24 @@ pub fn undo_step() -> Step {
     }
 }
 
-pub async fn carry(from: &Postgres, to: &Postgres, epoch: Epoch) -> Result<()> {
+pub async fn carry(
+    from: &Postgres,
+    to: &Postgres,
+    epoch: Epoch,
+    instant: Option<&dyn Snapshot>,
+) -> Result<()> {
     if !from.selection.is_everything() {
         return Ok(());
     }
     let (mut reader, mut writer) = tokio::try_join!(from.session(), to.writers.get())?;
     let (here, there) = tokio::try_join!(reader.run(EXISTS), writer.run(EXISTS))?;
-    if here[0].rows.is_empty() && there[0].rows.is_empty() {
+    if here[0].rows.is_empty() && there[0].rows.is_empty() && instant.is_none() {
         return Ok(());
     }
     reader.run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+    if let Some(instant) = instant {
+        reader.run(&format!("SET TRANSACTION SNAPSHOT '{}'", instant.name())).await?;
+    }
     let mut next = Some(0);
     while let Some(first) = next {
         writer.run(&format!("BEGIN; {}", to.helpers.guard(epoch))).await?;

@@ -17,7 +17,7 @@ mod switch;
 
 use async_trait::async_trait;
 use segue_core::{
-    Accepted, Direction, Epoch, Finding, Job, Plan, Planner, Result, Role, Step, Table,
+    Accepted, Direction, Epoch, Finding, Job, Plan, Planner, Result, Role, Snapshot, Step, Table,
 };
 
 use crate::Postgres;
@@ -66,9 +66,18 @@ impl Planner for PostgresPlanner {
         switch::check(from, to, tables, way_back).await
     }
 
-    async fn carry_loose_data(&self, direction: Direction, epoch: Epoch) -> Result<()> {
+    async fn check_receiving(&self, direction: Direction) -> Result<Vec<Finding>> {
+        switch::firing_twice(self.sides(direction).1).await
+    }
+
+    async fn carry_loose_data(
+        &self,
+        direction: Direction,
+        epoch: Epoch,
+        instant: Option<&dyn Snapshot>,
+    ) -> Result<()> {
         let (from, to) = self.sides(direction);
-        large_objects::carry(from, to, epoch).await
+        large_objects::carry(from, to, epoch, instant).await
     }
 
     async fn refresh_steps(&self, direction: Direction) -> Result<Vec<Step>> {

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use segue_core::{Phase, Result, Step, TableName};
+use segue_core::{Finding, Phase, Result, Step, TableName};
 
+use super::finding::warning;
 use super::plpgsql::{block, execute};
 use super::selected;
 use crate::Postgres;
 use crate::dump::Dump;
-use crate::sql::qualified;
+use crate::sql::{join, qualified};
 
 /// Those of our connections' settings that can change what a view computes.
 const SETTINGS: &str = "{search_path, TimeZone, DateStyle, IntervalStyle, extra_float_digits, \
@@ -38,6 +39,16 @@ pub async fn steps(from: &Postgres, to: &Postgres) -> Result<Vec<Step>> {
         }
     }
     Ok(steps)
+}
+
+/// Refreshing locks readers out, and going back must not wait for it.
+pub async fn stale_views(source: &Postgres) -> Result<Option<Finding>> {
+    let views = views(source, "ispopulated").await?;
+    let refreshes =
+        views.iter().map(|view| format!("REFRESH MATERIALIZED VIEW {};", qualified(view)));
+    let remedy = format!("on the source, afterwards: {}", join(refreshes, " "));
+    let message = "the source's materialized views have not followed the target";
+    Ok((!views.is_empty()).then(|| warning("stale-views", message, remedy)))
 }
 
 async fn views(db: &Postgres, condition: &str) -> Result<BTreeSet<TableName>> {

@@ -18,7 +18,10 @@ pub async fn drop_steps(source: &Postgres, target: &Postgres) -> Result<Vec<Step
     let there: BTreeSet<_> = there.objects.iter().map(|object| &object.name).collect();
     let has_moved =
         |place: usize| scope[place] && there.contains(&dump.objects[dump.root(place)].name);
-    let tables = dump.objects.iter().enumerate().map(|(p, o)| o.kind() == "TABLE" && has_moved(p));
+    let fenced = source.fenced_tables().await?;
+    let is_ours =
+        |table: &Object| table.kind() == "TABLE" && fenced.contains_key(&table.relation_name());
+    let tables = dump.objects.iter().enumerate().map(|(p, o)| is_ours(o) && has_moved(p));
     let doomed = dump.spread(tables.collect(), has_moved);
     let step = |(place, object): (usize, &Object)| {
         Some(Step {

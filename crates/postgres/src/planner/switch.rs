@@ -3,9 +3,10 @@
 use segue_core::{Finding, Result, Role, Severity, Table};
 
 use super::checks::{
-    capture, large_objects, lockout, neighbours, replica_role, virtual_columns, writes,
+    capture, large_objects, lockout, neighbours, replica_role, role_drift, triggers,
+    virtual_columns, writes,
 };
-use super::{roles, selected};
+use super::{refresh, roles, selected};
 use crate::Postgres;
 use crate::catalog::relation;
 
@@ -26,15 +27,24 @@ pub async fn check(
     Ok(findings)
 }
 
+pub async fn firing_twice(receiving: &Postgres) -> Result<Vec<Finding>> {
+    let (relations, mut session) = tokio::try_join!(receiving.relations(), receiving.session())?;
+    triggers::check(receiving, &mut session, &selected(receiving, &relations)).await
+}
+
 async fn harms(from: &Postgres, to: &Postgres, tables: &[Table]) -> Result<Vec<Finding>> {
     let (mut here, mut there) = tokio::try_join!(from.session(), to.session())?;
     let (users, known) = tokio::try_join!(roles::read(&mut here), roles::read(&mut there))?;
     let relations: Vec<_> = tables.iter().map(relation).collect();
     let mut findings = lockout::check(&users, &known, to);
+    findings.extend(role_drift::check(&users, &known, to));
     findings.extend(neighbours::consumers(from, &mut here, &relations).await?);
     findings.extend(neighbours::subscriptions(&mut here, &relations).await?);
     findings.extend(neighbours::jobs(&mut here).await?);
     findings.extend(large_objects::at_switch(from, &users, &known));
+    if to.role == Role::Source {
+        findings.extend(refresh::stale_views(to).await?);
+    }
     Ok(findings)
 }
 
@@ -45,6 +55,7 @@ async fn no_way_back(from: &Postgres, to: &Postgres, tables: &[Table]) -> Result
         let relations: Vec<_> = tables.iter().map(relation).collect();
         let mut findings = writes::check(&mut session, &relations).await?;
         findings.extend(replica_role::check(&mut session).await?);
+        findings.extend(triggers::check(from, &mut session, &relations).await?);
         if from.role == Role::Source {
             findings.extend(neighbours::all_tables(from, &mut session).await?);
         }

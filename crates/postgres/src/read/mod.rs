@@ -1,6 +1,7 @@
 //! Reading rows and digests, at the latest instant or in a shared snapshot.
 
 mod digest;
+mod give_way;
 
 use async_trait::async_trait;
 use segue_core::{
@@ -8,6 +9,7 @@ use segue_core::{
     Snapshots, Table, TransactionId,
 };
 
+use self::give_way::give_way;
 use crate::Postgres;
 use crate::catalog::relation;
 use crate::error::Classify;
@@ -49,6 +51,10 @@ struct Exported {
 impl Snapshot for View {
     fn contains(&self, transaction: TransactionId) -> bool {
         self.exported.as_ref().is_some_and(|exported| exported.visibility.sees(transaction as u32))
+    }
+
+    fn name(&self) -> &str {
+        self.exported.as_ref().map_or("", |exported| &exported.name)
     }
 }
 
@@ -95,6 +101,7 @@ impl View {
         query: impl FnOnce(&digest::Hashes) -> String,
     ) -> Result<Vec<segue_pgclient::Row>> {
         let mut session = self.begin(table, part).await?;
+        let _watch = give_way(&self.database, &session);
         let hashes = digest::Hashes::new(table, part, session.parameter("server_encoding"));
         let sql = format!("{}; COMMIT", query(&hashes));
         Ok(session.run(&sql).await?.remove(0).rows)
@@ -120,7 +127,7 @@ impl Reader for View {
         };
         let sql = format!("COPY {rows} TO STDOUT (FORMAT {format})");
         session.copy_out(&sql).await.classify(session.role())?;
-        Ok(Box::new(CopyRows { session, format }))
+        Ok(Box::new(CopyRows { _watch: give_way(&self.database, &session), session, format }))
     }
 
     async fn digests(&self, table: &Table, part: &Part, buckets: Buckets) -> Result<Vec<Digest>> {
@@ -161,6 +168,7 @@ fn key_after_first(row: &segue_pgclient::Row) -> Key {
 }
 
 struct CopyRows {
+    _watch: tokio::task::JoinSet<()>,
     session: Session,
     format: &'static str,
 }

@@ -1,18 +1,20 @@
 //! What the proxy knows of each server's catalog. It has no account of its own, so it reads that
 //! through whichever client's connection is at hand.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use segue_core::Route;
 
 use super::End;
 use super::link::Link;
+use super::routines::Routines;
 use super::script::{Row, Script, text};
 use super::types::{Nesting, Registry, ServerType, TypeMap};
-use crate::lock;
-use crate::sql::{Relations, Sql};
+use crate::{TypeIds, lock};
 
 /// Returns no types if their digest is still `$1`. An array goes by its element's name, since its
 /// own depends on the order of creation.
@@ -32,23 +34,10 @@ const TYPES: &str = "\
     UNION ALL SELECT 'type', oid::text, send, pg_catalog.convert_to(name, 'UTF8')
     FROM types WHERE (SELECT value FROM digest) <> $1";
 
-/// The settings that routines may change, which no client's statement shows.
-const ROUTINE_SETTINGS: &str = r"
-    SELECT DISTINCT 'setting', name FROM (
-        SELECT pg_catalog.lower((pg_catalog.regexp_matches(prosrc,
-            $$(?:set_config\s*\(\s*'+|(?:^|;|'|\m(?:begin|then|else|loop))\s*set\s+(?:session\s+)?)([a-z0-9_.]+)$$,
-            'gi'))[1]) AS name
-        FROM pg_catalog.pg_proc WHERE oid >= 16384::pg_catalog.oid
-    ) AS named
-    WHERE name LIKE '%.%' OR pg_catalog.current_setting(name, true) IS NOT NULL";
-
-/// The routines whose calls have to go where their tables are.
-const ROUTINES: &str = "\
-    SELECT 'routine', pg_catalog.convert_to(proname, 'UTF8'),
-        pg_catalog.convert_to(pg_catalog.pg_get_functiondef(p.oid), 'UTF8')
-    FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_language l ON l.oid = prolang
-    WHERE p.oid >= 16384::pg_catalog.oid AND lanname IN ('sql', 'plpgsql') AND NOT EXISTS (
-        SELECT FROM pg_catalog.pg_depend WHERE objid = p.oid AND deptype = 'e')";
+/// The client's own timeout must not end the reading of a large catalog.
+const NO_TIMEOUT: &str = "SELECT pg_catalog.set_config('statement_timeout', '0', true)";
+/// A new route does not repeat, inside the pause, the reading that its preparation has just done.
+const RECENT: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Catalogs {
@@ -62,6 +51,7 @@ struct Catalog {
     version: AtomicU64,
     /// One more than the newest route revision for which it was read.
     read_for: AtomicU64,
+    read_at: Mutex<Option<Instant>>,
     /// Another server has shown types since, which this one may have got too.
     is_behind: AtomicBool,
     /// Locked while the server is being read.
@@ -71,9 +61,7 @@ struct Catalog {
 #[derive(Clone, Default)]
 struct Facts {
     types: Arc<TypeMap>,
-    routine_settings: Arc<[String]>,
-    /// By name. Read only for a route with scopes.
-    routines: Arc<HashMap<String, Relations>>,
+    routines: Arc<Routines>,
 }
 
 /// A connection's own copy, so that using it takes no lock.
@@ -89,12 +77,13 @@ impl View {
         &self.facts.types
     }
 
-    pub fn routine_settings(&self) -> &[String] {
-        &self.facts.routine_settings
+    pub fn routines(&self) -> &Routines {
+        &self.facts.routines
     }
 
-    pub fn routine(&self, name: &str) -> Option<&Relations> {
-        self.facts.routines.get(name)
+    /// Has the server's catalog read again, if that was not done recently. Tells whether it will be.
+    pub fn expire_if_old(&self) -> bool {
+        lock(&self.catalog.read_at).take_if(|at| at.elapsed() > RECENT).is_some()
     }
 
     pub fn renew(&mut self) {
@@ -115,26 +104,34 @@ impl Catalogs {
     }
 
     pub fn expire(&self) {
-        lock(&self.servers).values().for_each(|catalog| catalog.read_for.store(0, SeqCst));
+        lock(&self.servers).values().for_each(|catalog| *lock(&catalog.read_at) = None);
+    }
+
+    pub fn merge_type_ids(&self, known: &TypeIds) -> TypeIds {
+        lock(&self.registry).merge(known)
+    }
+
+    /// The routines, on any server, that change settings under names that cannot be known.
+    pub fn computing_routines(&self) -> BTreeSet<String> {
+        let of = |catalog: &Arc<Catalog>| lock(&catalog.facts).routines.computing.clone();
+        lock(&self.servers).values().flat_map(of).collect()
     }
 
     /// Reads the server's catalog, unless some session has done so for this revision of the route.
     pub async fn ensure(&self, link: &mut Link, route: &Route) -> Result<(), End> {
         let (catalog, revision) = (link.catalog.catalog.clone(), route.revision);
-        let is_due = || catalog.read_for.load(SeqCst) <= revision;
+        let is_outdated =
+            |at: Instant| catalog.read_for.load(SeqCst) <= revision && at.elapsed() > RECENT;
+        let is_due = || lock(&catalog.read_at).is_none_or(is_outdated);
         if is_due() {
             let mut digest = catalog.digest.lock().await;
             if is_due() {
                 catalog.is_behind.store(false, SeqCst);
                 let mut script = Script::default();
-                script.query(TYPES, &[b""]).query(ROUTINE_SETTINGS, &[]);
-                if !route.scopes.is_empty() {
-                    script.query(ROUTINES, &[]);
-                }
+                script.query(NO_TIMEOUT, &[]).query(TYPES, &[b""]).query(Routines::QUERY, &[]);
                 let rows = link.ask(&mut script, false).await?;
-                lock(&catalog.facts).routines = Arc::new(routines(&rows));
-                let names = rows.iter().filter(|row| row[0] == b"setting").map(|row| text(&row[1]));
-                lock(&catalog.facts).routine_settings = names.collect();
+                lock(&catalog.facts).routines = Arc::new(Routines::new(&rows));
+                *lock(&catalog.read_at) = Some(Instant::now());
                 self.store_types(&catalog, &rows, &mut digest, true);
                 catalog.read_for.fetch_max(revision.saturating_add(1), SeqCst);
             }
@@ -146,7 +143,7 @@ impl Catalogs {
     /// Like [`Catalogs::ensure`], for a connection that is about to be used.
     pub async fn catch_up(&self, link: &mut Link, route: &Route) -> Result<(), End> {
         if link.catalog.catalog.is_behind.load(SeqCst) {
-            link.catalog.catalog.read_for.store(0, SeqCst);
+            *lock(&link.catalog.catalog.read_at) = None;
         }
         self.ensure(link, route).await
     }
@@ -193,13 +190,4 @@ impl Catalogs {
             others.for_each(|other| other.is_behind.store(true, SeqCst));
         }
     }
-}
-
-fn routines(rows: &[Row]) -> HashMap<String, Relations> {
-    let mut routines = HashMap::<_, Relations>::default();
-    for row in rows.iter().filter(|row| row[0] == b"routine") {
-        let definition = Sql { text: &row[2], backslash_escapes: false };
-        routines.entry(text(&row[1])).or_default().add_routine(definition);
-    }
-    routines
 }

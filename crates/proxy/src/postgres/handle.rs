@@ -30,8 +30,18 @@ pub struct Handle {
     pub cancelled: Notify,
     /// What its statements suggest cannot move, for when it is too busy to be asked.
     pub suspected_pins: Mutex<BTreeSet<&'static str>>,
+    pub listening: Mutex<Listening>,
     pub questions: Mutex<Vec<Question>>,
     spares: Mutex<Vec<(Instant, Link)>>,
+}
+
+/// Whether the session listens to a channel, and whether its spare does too.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Listening {
+    #[default]
+    No,
+    Unprepared,
+    Prepared,
 }
 
 pub struct Question {
@@ -57,6 +67,7 @@ impl Handle {
             canceller: Mutex::default(),
             cancelled: Notify::new(),
             suspected_pins: Mutex::default(),
+            listening: Mutex::default(),
             questions: Mutex::default(),
             spares: Mutex::default(),
         }
@@ -102,6 +113,10 @@ impl Handle {
                 lock(&handle.spares).retain(|(other, _)| *other > expiry);
             }
         });
+    }
+
+    pub fn drop_spares(&self) {
+        lock(&self.spares).clear();
     }
 
     pub fn has_spare(&self) -> bool {

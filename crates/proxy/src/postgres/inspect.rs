@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
-use segue_core::{DatabaseId, Finding, Route, Severity, TrafficType};
+use segue_core::{DatabaseId, Finding, Route, TrafficType};
 
-use super::handle::{Handle, Survey};
+use super::handle::{Handle, Listening, Survey};
 use super::link::Link;
 use super::{End, Frontend};
 use crate::lock;
@@ -27,6 +27,8 @@ struct Move {
 impl Frontend {
     pub async fn inspect(&self, next: &Route) -> Vec<Finding> {
         let sessions = self.sessions_moved_by(next);
+        let has_sessions = !sessions.is_empty();
+        self.catalogs.expire();
         let mut findings = prove_logins(&sessions).await;
         for (handle, change, survey) in survey(sessions).await {
             let pins = match survey {
@@ -38,39 +40,67 @@ impl Frontend {
                 None => continue,
             };
             if !pins.is_empty() {
-                findings.push(Finding::choice(
-                    format!("session-state:{}", handle.account.peer),
-                    format!(
-                        "the session of {} would be ended, since this cannot move: {pins}",
-                        handle.seat.client()
-                    ),
-                    "let the session finish or release that state first",
-                    "end it with an error at the switch",
-                ));
+                findings.push(ended_session(&handle, &format!("this cannot move: {pins}")));
             }
+        }
+        let computing = self.catalogs.computing_routines().into_iter().filter(|_| has_sessions);
+        findings.extend(computing.map(|name| {
+            Finding::choice(
+                format!("routine-setting:{name}"),
+                format!(
+                    "routine {name} sets settings under computed names, which cannot be carried"
+                ),
+                "spell the names out, or set them for the transaction only",
+                "let sessions lose them",
+            )
+        }));
+        findings
+    }
+
+    pub async fn prepare(self: &Arc<Self>, next: &Route) -> Vec<Finding> {
+        self.catalogs.expire();
+        let findings = self.warm_all(self.sessions_moved_by(next)).await;
+        if !findings.is_empty() {
+            // The server may have run out of connections, which the application needs.
+            lock(&self.handles).values().for_each(|handle| handle.drop_spares());
         }
         findings
     }
 
-    pub async fn prepare(self: &Arc<Self>, next: &Route) {
-        self.catalogs.expire();
-        // All surveys come first, so that types get the OIDs of the server that clients have seen.
-        let sessions = survey(self.sessions_moved_by(next)).await;
-        let warm_up = |(handle, change, survey): (Arc<Handle>, Arc<Move>, Option<Survey>)| async move {
-            let (frontend, runtime) = (self.clone(), handle.runtime.clone());
-            let task = runtime.spawn(async move {
-                if let Err(End::Fatal(complaint)) = frontend.warm_up(&handle, &change, survey).await
-                {
-                    tracing::warn!(
-                        "cannot connect early for {}: {}",
-                        handle.seat.client(),
-                        complaint.message
-                    );
-                }
-            });
-            let _ = task.await;
+    /// While writers are held, so that each listener is on the new side before any of them.
+    pub async fn prepare_listeners(self: &Arc<Self>, next: &Route) {
+        let is_due = |handle: &Handle| match *lock(&handle.listening) {
+            Listening::Prepared => !handle.has_spare(),
+            listening => listening == Listening::Unprepared,
         };
-        stream::iter(sessions).for_each_concurrent(LOGINS_AT_ONCE, warm_up).await;
+        if lock(&self.handles).values().any(|handle| is_due(handle)) {
+            let mut sessions = self.sessions_moved_by(next);
+            sessions.retain(|(handle, _)| is_due(handle));
+            self.warm_all(sessions).await;
+        }
+    }
+
+    async fn warm_all(self: &Arc<Self>, sessions: Vec<(Arc<Handle>, Arc<Move>)>) -> Vec<Finding> {
+        // All surveys come first, so that types get the OIDs of the server that clients have seen.
+        let mut attempts = Vec::new();
+        for (handle, change, survey) in survey(sessions).await {
+            let (frontend, runtime) = (self.clone(), handle.runtime.clone());
+            let attempt = async move {
+                let End::Fatal(complaint) =
+                    frontend.warm_up(&handle, &change, survey).await.err()?
+                else {
+                    return None;
+                };
+                Some(ended_session(
+                    &handle,
+                    &format!("it cannot be set up there: {}", complaint.message),
+                ))
+            };
+            attempts.push(async move { runtime.spawn(attempt).await.ok()? });
+        }
+        let outcomes: Vec<_> =
+            stream::iter(attempts).buffer_unordered(LOGINS_AT_ONCE).collect().await;
+        outcomes.into_iter().flatten().collect()
     }
 
     async fn warm_up(
@@ -90,6 +120,9 @@ impl Frontend {
             self.catalogs.catch_up(&mut link, &change.next.route).await?;
             if let Some(survey) = &survey {
                 survey.portable.restore(&mut link).await?;
+                if !link.channels.is_empty() {
+                    *lock(&handle.listening) = Listening::Prepared;
+                }
             }
             handle.leave_spare(link);
         }
@@ -109,6 +142,15 @@ impl Frontend {
             .filter(|(_, change)| !change.moved.is_empty())
             .collect()
     }
+}
+
+fn ended_session(handle: &Handle, reason: &str) -> Finding {
+    Finding::choice(
+        format!("session-state:{}", handle.account.peer),
+        format!("the session of {} would be ended, since {reason}", handle.seat.client()),
+        "remove the cause, or let the session finish",
+        "end it with an error at the switch",
+    )
 }
 
 async fn survey(
@@ -142,14 +184,14 @@ async fn prove_logins(sessions: &[(Arc<Handle>, Arc<Move>)]) -> Vec<Finding> {
     for ((user, .., server), account) in logins {
         attempts.push(async move {
             let complaint = account.log_in(server).await.err()?;
-            Some(Finding::new(
-                Severity::Blocker,
+            Some(Finding::choice(
                 format!("login:{user}"),
                 format!(
                     "user {user} is connected, but cannot log in to {server}: {}",
                     complaint.message
                 ),
                 format!("give {user} the same password and the right to connect there"),
+                "end its sessions at the switch",
             ))
         });
     }

@@ -116,7 +116,14 @@ impl Link {
             self.exchange(script, &mut reading, is_done).await?;
             reading.error.map_or(Ok(reading.rows), Err)
         } else {
-            self.run(script.sync()).await?.pop().unwrap_or(Ok(Vec::new()))
+            let answer = self.run(script.sync()).await?.pop().unwrap_or(Ok(Vec::new()));
+            // The client may have meant a cancellation for its own statement, just before.
+            match answer {
+                Err(error) if error.code == code::CANCELED && self.status == Status::Idle => {
+                    self.run(script).await?.pop().unwrap_or(Err(error))
+                }
+                answer => answer,
+            }
         };
         answer.map_err(|error| {
             End::fatal(&error.code, format!("a query of the proxy's own failed: {}", error.message))

@@ -7,6 +7,7 @@ mod inspect;
 mod link;
 mod login;
 mod pipe;
+mod routines;
 mod script;
 mod session;
 mod state;
@@ -27,7 +28,7 @@ use self::handle::Handle;
 use self::login::{Arrival, Door};
 use self::session::Session;
 use crate::traffic::Board;
-use crate::{Options, lock};
+use crate::{Options, TypeIds, lock};
 
 /// Finds clients that vanished, whose transactions would otherwise stay open.
 const KEEPALIVE_IDLE: Duration = Duration::from_secs(30);
@@ -49,6 +50,10 @@ impl Frontend {
 
     pub fn clients(&self) -> usize {
         lock(&self.handles).len()
+    }
+
+    pub fn merge_type_ids(&self, known: &TypeIds) -> TypeIds {
+        self.catalogs.merge_type_ids(known)
     }
 
     pub async fn serve(self: Arc<Self>, socket: std::net::TcpStream, peer: SocketAddr) {

@@ -104,9 +104,11 @@ impl Portable {
         with_pins: bool,
     ) -> Result<(), End> {
         let has_run = link.pins.is_none();
-        let routines = link.catalog.routine_settings();
-        let read_settings = watch.settings_changed || has_run && !routines.is_empty();
+        let routines = &link.catalog.routines().settings;
         let read_pins = with_pins && has_run;
+        // Before a server is left for good it is asked, whatever the statements suggested.
+        let read_settings = watch.settings_changed || read_pins || has_run && !routines.is_empty();
+        watch.has_built_in |= read_pins;
         // For a listener this also collects the notifications that are still on their way.
         let read_channels =
             watch.listening_changed || read_pins || with_pins && !self.channels.is_empty();

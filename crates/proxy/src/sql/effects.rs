@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::Routine;
 use super::lexer::{Kind, Lexer, Sql, Token};
 
 /// Only `changes` must be exact. The rest says what to ask the server later, so it may say too much.
@@ -24,6 +25,10 @@ pub struct Effects {
     pub pin: Option<&'static str>,
     pub lifts_read_only: bool,
     pub copies_in: bool,
+    /// It may draw from a sequence.
+    pub inserts: bool,
+    /// It only asks what the session has drawn from a sequence.
+    pub recalls_id: bool,
     /// It reads the catalog of types, or converts type names to OIDs.
     pub looks_up_types: bool,
     pub changes: Vec<Change>,
@@ -55,6 +60,14 @@ impl Effects {
         effects
     }
 
+    pub fn of_routine(routine: &Routine) -> Self {
+        let mut effects = Self::default();
+        effects.block(routine.body());
+        effects.computes_setting |=
+            effects.keeps_settings && !effects.setting_parameters.is_empty();
+        effects
+    }
+
     pub fn guards_read_only(setting: &str) -> bool {
         matches!(setting, "default_transaction_read_only" | "transaction_read_only")
     }
@@ -66,6 +79,7 @@ impl Effects {
     fn statement(&mut self, sql: Sql, first: Token, tokens: &mut Lexer) {
         let mut prepared = None;
         let command = first.folded();
+        self.recalls_id = false;
         match command.get() {
             b"set" | b"reset" => self.set(tokens.clone()),
             b"discard" if tokens.peek().is_some_and(|token| token.is("all")) => {
@@ -73,6 +87,8 @@ impl Effects {
                 (self.changes_listening, self.changes_relations) = (true, true);
                 self.changes.push(Change::DeallocateAll);
             }
+            b"insert" | b"merge" | b"copy" | b"call" => self.inserts = true,
+            b"select" => self.recalls_id = recalls_id(tokens),
             b"listen" | b"unlisten" => self.changes_listening = true,
             b"create" | b"alter" | b"drop" | b"discard" => self.changes_relations = true,
             b"prepare" => {
@@ -112,6 +128,7 @@ impl Effects {
     fn word(&mut self, previous: Token, token: Token, rest: &Lexer) {
         match token.folded().get() {
             b"set_config" => self.set_config(rest.clone()),
+            b"insert" | b"nextval" => self.inserts = true,
             b"write" if previous.is("read") => self.lifts_read_only = true,
             b"stdin" | b"stdout" if previous.is("from") => self.copies_in = true,
             b"execute" => {
@@ -146,11 +163,10 @@ impl Effects {
                 self.set(tokens.clone());
             } else if token.is_any(&["listen", "unlisten"]) {
                 self.changes_listening = true;
-            } else if token.kind == Kind::String && previous.is_some_and(|it| it.is("execute")) {
+            } else if token.is("execute") {
                 // Each level needs a quoting of its own, which bounds the depth by the text's length.
-                if token.text[0] == b'\'' {
-                    self.block(code.within(&token.value()));
-                }
+                let text = tokens.clone().take(3).find(|it| it.text[0] == b'\'');
+                text.into_iter().for_each(|text| self.block(code.within(&text.value())));
             } else if token.is_name() {
                 self.word(previous.unwrap_or(token), token, &tokens);
             }
@@ -170,6 +186,7 @@ impl Effects {
             name.push('.');
             name.extend(tokens.next().map(|part| part.value().to_ascii_lowercase()));
         }
+        self.computes_setting |= !is_local && name.contains('%');
         match name.as_str() {
             "all" => return self.reset_all(),
             "transaction" | "constraints" => return,
@@ -235,6 +252,13 @@ impl Effects {
     fn reset_all(&mut self) {
         (self.keeps_settings, self.resets_settings, self.changes_path) = (true, true, true);
     }
+}
+
+fn recalls_id(rest: &Lexer) -> bool {
+    let is_recall = |token: &Token| token.is_any(&["lastval", "currval"]);
+    // Every query passes here, so its first words decide for nearly all.
+    rest.clone().take(3).any(|token| is_recall(&token))
+        && !rest.clone().any(|token| token.is_any(&["from", "into", "select", "nextval"]))
 }
 
 fn until_end(tokens: Lexer<'_>) -> impl Iterator<Item = Token<'_>> {

@@ -7,6 +7,7 @@ mod lexer;
 mod lookups;
 mod mask;
 mod relations;
+mod routine;
 #[cfg(test)]
 mod tests;
 
@@ -15,3 +16,4 @@ pub use lexer::Sql;
 pub use lookups::{TypeArguments, names_type_column};
 pub use mask::mask;
 pub use relations::{Affinity, Path, Reference, Relations, name_list};
+pub use routine::Routine;

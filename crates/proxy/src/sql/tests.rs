@@ -31,6 +31,8 @@ fn relations_are_found_where_only_they_can_stand() {
             "t",
         ),
         ("UPDATE t SET a = 1, b = 2 FROM u, v WHERE true RETURNING a, b", "t u v"),
+        ("INSERT INTO t VALUES (1), (2), (nextval('q')), ('r'::regclass), ((TABLE u))", "t q r u"),
+        ("SELECT FROM (TABLE t), (u JOIN v ON true); DROP INDEX IF EXISTS i, j", "t u v i j"),
         ("DELETE FROM ONLY t USING u, v WHERE true", "t u v"),
         ("MERGE INTO t USING u ON true WHEN MATCHED THEN UPDATE SET a = 1, b = 2", "t u"),
         ("TRUNCATE TABLE t, u; LOCK v IN SHARE MODE; COPY w (a, b) FROM STDIN", "t u v w"),
@@ -46,13 +48,22 @@ fn relations_are_found_where_only_they_can_stand() {
 }
 
 #[test]
+fn a_long_statement_is_read_unless_its_length_lies_outside_its_rows() {
+    let rows =
+        Relations::of(sql(&format!("INSERT INTO t VALUES {} (1)", "(1, 'a'),".repeat(300_000))));
+    assert_eq!((names(&rows).as_str(), rows.is_opaque), ("t", false));
+    assert!(Relations::of(sql(&format!("SELECT {} 1", "1 +".repeat(600_000)))).is_opaque);
+}
+
+#[test]
 fn a_routine_names_its_tables_in_either_form() {
     let mut relations = Relations::default();
-    relations.add_routine(sql(
+    relations.add_routine(&Routine::of(sql(
         "CREATE FUNCTION f(a int) SET search_path TO 's', 'public'\nAS $f$ TABLE t $f$",
-    ));
-    relations
-        .add_routine(sql("CREATE FUNCTION f(int) BEGIN ATOMIC DELETE FROM u WHERE a = $1; END"));
+    )));
+    relations.add_routine(&Routine::of(sql(
+        "CREATE FUNCTION f(int) BEGIN ATOMIC DELETE FROM u WHERE a = $1; END",
+    )));
     assert_eq!(names(&relations), "t u");
     assert_eq!(relations.references[0].path, Path::Given(["s".into(), "public".into()].into()));
 }
@@ -64,6 +75,7 @@ fn settings_are_named_however_they_are_set() {
         ("set local work_mem = '1MB'", "work_mem", false),
         ("SELECT pg_catalog.set_config('a.b'::text, f(1, 2), false)", "a.b", true),
         ("SELECT set_config('a.b', '', true)", "a.b", false),
+        ("DO $$ BEGIN EXECUTE format('SET ROLE %I', r); END $$", "role", true),
         ("DO $$ BEGIN EXECUTE 'SET a.b = 1'; END $$", "a.b", true),
     ] {
         let effects = Effects::of(sql(text));
@@ -96,7 +108,7 @@ proptest! {
     ) {
         let text = pieces.concat();
         let sql = Sql { text: text.as_bytes(), backslash_escapes };
-        Relations::of(sql).add_routine(sql);
+        Relations::of(sql).add_routine(&Routine::of(sql));
         prop_assert!(mask(sql).len() <= 2 * text.len());
         let prepared = Effects::of(sql).changes.into_iter().filter_map(|change| match change {
             Change::Prepare { text, .. } => Some(text),

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 
-const TRUSTED_MILLISECONDS: u64 = 2_000;
+/// A proxy that has not read its route for this long does so before it starts a transaction.
+pub const ROUTE_TRUSTED_FOR: Duration = Duration::from_secs(2);
+const TRUSTED_MILLISECONDS: u64 = ROUTE_TRUSTED_FOR.as_millis() as u64;
 const PATIENCE: Duration = Duration::from_secs(1);
 /// Nobody answered. Waiting again would only add the store's outage to the application's.
 const GIVEN_UP: u64 = u64::MAX;

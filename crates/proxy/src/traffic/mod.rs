@@ -7,5 +7,6 @@ mod pass;
 mod splits;
 
 pub use board::{Board, Hold};
+pub use freshness::ROUTE_TRUSTED_FOR;
 pub use layout::{Layout, Parts};
 pub use pass::{Pass, Seat};

@@ -2,8 +2,8 @@
 
 use std::io::IsTerminal;
 
-use segue_core::{Error, Result};
-use segue_engine::{Aborted, CompleteOptions};
+use segue_core::{Accepted, Error, Result};
+use segue_engine::{Aborted, CompleteOptions, refusal};
 use serde_json::json;
 
 use crate::connect;
@@ -14,19 +14,28 @@ use crate::stored::{Ending, Stored};
 pub async fn complete(
     stored: &Stored,
     options: CompleteOptions,
+    accept: Vec<String>,
     yes: bool,
     output: &Output,
 ) -> Result<Exit> {
     let (name, spec) = (&stored.name, stored.spec().await?);
     let ending = stored.get::<Ending>().await?;
+    let workflow = connect::workflow(name, &spec)?;
+    if ending.is_none() && !options.source_gone {
+        workflow.may_complete(options, false).await?;
+        let accepted = Accepted(accept.into_iter().collect());
+        refusal(&workflow.strays().await?, &accepted).map_or(Ok(()), Err)?;
+    }
     let mut dropped = Vec::new();
     if options.drop_source && !matches!(ending, Some(Ending::Aborted | Ending::Aborting { .. })) {
-        let workflow = connect::workflow(name, &spec)?;
         workflow.may_complete(options, ending.is_some()).await?;
         dropped = workflow.complete_drops().await?;
         confirm("source", &dropped, yes).await?;
     }
-    if !matches!(ending, Some(Ending::Completed)) || !dropped.is_empty() {
+    if !matches!(ending, Some(Ending::Completed))
+        || !dropped.is_empty()
+        || (!options.source_gone && workflow.owes_source().await)
+    {
         send::<()>(stored, output, Request::Complete(options)).await?;
     }
     output.result(&json!({"workflow": name, "outcome": "completed", "dropped": dropped}), || {

@@ -41,17 +41,17 @@ pub async fn run(cli: Cli, output: &Output) -> Result<Exit> {
         Command::Verify { name, repair } => {
             operate::verify(&stored(name).await?, repair, output).await
         }
-        Command::Switch { switch, no_reverse } => {
+        Command::Switch(switch) => {
             let stored = stored(switch.name.clone()).await?;
-            operate::switch(&stored, switch, Direction::Forward, !no_reverse, output).await
+            operate::switch(&stored, switch, Direction::Forward, output).await
         }
         Command::Reverse(switch) => {
             let stored = stored(switch.name.clone()).await?;
-            operate::switch(&stored, switch, Direction::Reverse, true, output).await
+            operate::switch(&stored, switch, Direction::Reverse, output).await
         }
-        Command::Complete { name, drop_source, source_gone, yes } => {
+        Command::Complete { name, drop_source, source_gone, accept, yes } => {
             let options = CompleteOptions { drop_source, source_gone };
-            end::complete(&stored(name).await?, options, yes, output).await
+            end::complete(&stored(name).await?, options, accept, yes, output).await
         }
         Command::Proxy(args) => proxy::proxy(open_store(control).await?, args, output).await,
         Command::Abort { name, keep_data, yes } => {

@@ -54,10 +54,11 @@ pub async fn switch(
     stored: &Stored,
     args: SwitchArgs,
     direction: Direction,
-    way_back: bool,
     output: &Output,
 ) -> Result<Exit> {
-    let SwitchArgs { name, traffic, cells, verify, dry_run, timeout, accept, hooks } = args;
+    let SwitchArgs { name, traffic, cells, verify, no_reverse, dry_run, timeout, accept, hooks } =
+        args;
+    let way_back = !no_reverse;
     let change = traffic_change(direction, traffic, cells)?;
     let moves_writes = change.moves_writes();
     stored.spec().await?;

@@ -1,34 +1,24 @@
-//! Runs a proxy, and keeps it in touch with the control store and with workers.
+//! `proxy`: serves a route until a signal comes.
 
-use std::collections::HashMap;
-use std::convert::Infallible;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use segue_control::{Responder, Store};
-use segue_core::{Error, Result, Route, WorkflowName};
+use segue_control::Store;
+use segue_core::{Error, Result, Route};
 use segue_proxy::{Options, Proxy};
 use serde_json::json;
-use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use crate::args::ProxyArgs;
 use crate::connect;
 use crate::host::stop_signal;
 use crate::output::{Exit, Output};
-use crate::request::{Request, send};
-use crate::stored::{Stored, control_error};
-use crate::traffic::proxies::{ProxyRequest, REGISTRATION_KEY, owner_prefix};
+use crate::stored::control_error;
+use crate::traffic::agent::Agent;
+use crate::traffic::proxies::{REGISTRATION_KEY, owner_prefix};
 use crate::traffic::routes::{StoredRoute, same_database};
 
-/// Changes are pushed. Reading as well covers one that was announced while we were frozen.
-const CONFIRM_INTERVAL: Duration = Duration::from_millis(250);
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(10);
-/// Beyond the worker's own limit, before we conclude that it is frozen.
-const HOLD_MARGIN: Duration = Duration::from_secs(1);
-/// After this, held clients are better served by an error from the fence than by more waiting.
-const RECOVERY_PATIENCE: Duration = Duration::from_secs(30);
-const RECOVERY_INTERVAL: Duration = Duration::from_millis(200);
 
 pub async fn proxy(store: Store, args: ProxyArgs, output: &Output) -> Result<Exit> {
     let route = StoredRoute { store: store.clone(), name: args.route.clone() };
@@ -43,9 +33,9 @@ pub async fn proxy(store: Store, args: ProxyArgs, output: &Output) -> Result<Exi
     let lease =
         lease.ok_or_else(|| Error::failed("another proxy has drawn the same name; start again"))?;
     forget_dead_proxies(&store).await?;
-    let agent = Arc::new(Agent { proxy: proxy.clone(), route, owner, holds: Mutex::default() });
+    let (name, address) = (route.name.clone(), proxy.local_address());
+    let agent = Arc::new(Agent::new(proxy.clone(), route, owner.clone()));
     agent.confirm().await?;
-    let (name, address) = (&agent.route.name, proxy.local_address());
     output.result(&json!({"route": name, "listening": address}), || {
         format!("route {name} is served on {address}")
     });
@@ -61,7 +51,7 @@ pub async fn proxy(store: Store, args: ProxyArgs, output: &Output) -> Result<Exi
     // Workers are answered to the last, so that a switch can still hold the remaining clients.
     let serve = async {
         tokio::select! {
-            error = proxy.serve() => return Err(error),
+            error = async { agent.await_switches().await; proxy.serve().await } => return Err(error),
             () = stop => {}
         }
         proxy.shut_down(SHUTDOWN_GRACE).await;
@@ -72,7 +62,7 @@ pub async fn proxy(store: Store, args: ProxyArgs, output: &Output) -> Result<Exi
         result = answer => result,
         never = agent.keep_confirming() => match never {},
     };
-    let _ = store.delete(&agent.owner, REGISTRATION_KEY).await;
+    let _ = store.delete(&owner, REGISTRATION_KEY).await;
     result
 }
 
@@ -97,13 +87,13 @@ async fn set_up_route(route: &StoredRoute, args: &ProxyArgs) -> Result<()> {
             ))
             .hint("leave out --upstream, or choose another name"));
         };
-        database.url = url;
+        database.url = url.clone();
         if !replicas.is_empty() {
-            database.replicas = replicas;
+            database.replicas = replicas.clone();
         }
         Ok(route)
     };
-    route.update(None, change).await
+    route.update(change).await
 }
 
 /// One that is only frozen registers again when it wakes.
@@ -114,102 +104,4 @@ async fn forget_dead_proxies(store: &Store) -> Result<()> {
         }
     }
     Ok(())
-}
-
-struct Agent {
-    proxy: Proxy,
-    route: StoredRoute,
-    owner: String,
-    /// Dropping an entry ends that workflow's hold.
-    holds: Mutex<HashMap<String, oneshot::Sender<Infallible>>>,
-}
-
-impl Agent {
-    /// Registers before it reads, so that a change is either read here or announced to us.
-    async fn confirm(&self) -> Result<()> {
-        let (store, pid) = (&self.route.store, std::process::id());
-        if store.get::<u32>(&self.owner, REGISTRATION_KEY).await.map_err(control_error)?.is_none() {
-            store.put(&self.owner, REGISTRATION_KEY, &pid).await.map_err(control_error)?;
-        }
-        self.proxy.set_route(self.route.read().await?);
-        self.proxy.confirm_route();
-        Ok(())
-    }
-
-    async fn keep_confirming(&self) -> Infallible {
-        let mut failing = false;
-        loop {
-            let _ = tokio::time::timeout(CONFIRM_INTERVAL, self.proxy.route_wanted()).await;
-            let error = self.confirm().await.err();
-            if let Some(error) = error.as_ref().filter(|_| !failing) {
-                tracing::warn!("serving the last known route: {error}");
-            }
-            failing = error.is_some();
-        }
-    }
-
-    async fn answer(self: Arc<Self>, request: ProxyRequest, mut responder: Responder) {
-        let _ = match request {
-            ProxyRequest::Ping => responder.send(&self.proxy.clients()).await,
-            ProxyRequest::Inspect { next } => {
-                responder.send(&self.proxy.inspect(&next).await).await
-            }
-            ProxyRequest::Prepare { next } => {
-                responder.send(&self.proxy.prepare(&next).await).await
-            }
-            ProxyRequest::Hold { workflow, next, wait, most } => {
-                return self.hold(workflow, &next, wait, most, responder).await;
-            }
-            ProxyRequest::Announce { route, release } => {
-                route.into_iter().for_each(|route| self.proxy.set_route(route));
-                release.iter().for_each(|workflow| drop(self.holds().remove(workflow.as_str())));
-                responder.send(&()).await
-            }
-        };
-    }
-
-    async fn hold(
-        &self,
-        workflow: WorkflowName,
-        next: &Route,
-        wait: Duration,
-        most: Duration,
-        mut responder: Responder,
-    ) {
-        let (release, mut released) = oneshot::channel();
-        self.holds().insert(workflow.to_string(), release);
-        let held = tokio::select! {
-            held = self.proxy.hold(next, wait) => held,
-            _ = &mut released => return,
-        };
-        let _ = responder.send(&held.as_ref().err().cloned().unwrap_or_default()).await;
-        let Ok(_hold) = held else { return };
-        tokio::select! {
-            biased;
-            _ = &mut released => return,
-            _ = tokio::time::timeout(most + HOLD_MARGIN, responder.closed()) => {}
-        }
-        // Recovery releases the hold half-way through, and goes on to the hooks.
-        tracing::warn!("the worker of {workflow} left clients waiting; recovering its switch");
-        let recovery =
-            tokio::spawn(recover(Stored { store: self.route.store.clone(), name: workflow }));
-        tokio::select! {
-            _ = released => {}
-            _ = tokio::time::timeout(RECOVERY_PATIENCE, recovery) => drop(self.confirm().await),
-        }
-    }
-
-    fn holds(&self) -> std::sync::MutexGuard<'_, HashMap<String, oneshot::Sender<Infallible>>> {
-        self.holds.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-async fn recover(stored: Stored) {
-    let deadline = tokio::time::Instant::now() + RECOVERY_PATIENCE;
-    while let Err(error) = send::<()>(&stored, &Output::silent(), Request::Recover).await {
-        if tokio::time::Instant::now() > deadline {
-            return tracing::error!("cannot recover workflow {}: {error}", stored.name);
-        }
-        tokio::time::sleep(RECOVERY_INTERVAL).await;
-    }
 }

@@ -12,8 +12,9 @@ use crate::output::{Exit, Output};
 use crate::request::{Request, ask};
 use crate::stored::{Ending, Entry, Spec, Stored, control_error};
 use crate::traffic::Unsettled;
+use crate::traffic::membership::Membership;
 use crate::traffic::proxies::Proxies;
-use crate::traffic::routes::{Membership, StoredRoute};
+use crate::traffic::routes::StoredRoute;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 /// A frozen worker holds its lease for a while, and must not hang this command.

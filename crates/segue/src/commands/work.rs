@@ -15,7 +15,7 @@ use crate::request::Request;
 use crate::stored::{Ending, Spec, Stored};
 use crate::traffic::Unsettled;
 use crate::traffic::hooks::{self, Hooks};
-use crate::traffic::routes::Membership;
+use crate::traffic::membership::Membership;
 
 const STANDBY_INTERVAL: Duration = Duration::from_millis(100);
 

@@ -1,6 +1,8 @@
 //! Sends a workflow's clients to one side or the other: by its route's proxies, and by hooks.
 
+pub mod agent;
 pub mod hooks;
+pub mod membership;
 pub mod proxies;
 mod replicas;
 pub mod routes;
@@ -16,13 +18,18 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use self::hooks::{HookName, run_hook};
+use self::membership::Membership;
 use self::proxies::{Proxies, ProxyRequest};
-use self::routes::{Membership, StoredRoute};
+use self::routes::StoredRoute;
 use crate::stored::{Entry, Stored};
 
-/// A switch has begun, and the route and the hook for its outcome are still owed.
+/// A switch has begun, and the hook for its outcome is still owed.
 #[derive(Serialize, Deserialize)]
-pub struct Unsettled(TrafficChange);
+pub struct Unsettled {
+    change: TrafficChange,
+    /// Whether the route follows the outcome.
+    pub is_routed: bool,
+}
 
 impl Entry for Unsettled {
     const KEY: &'static str = "unsettled";
@@ -38,7 +45,8 @@ pub struct Clients {
 #[derive(Default)]
 struct Prepared {
     proxies: Proxies,
-    next: Option<Route>,
+    silent: Proxies,
+    next: Option<(Route, StoredRoute)>,
     holds: Vec<Replies>,
 }
 
@@ -71,15 +79,30 @@ impl Clients {
         Ok((now, next, stored))
     }
 
-    async fn update(&self, change: impl Fn(&Membership, &mut Placement)) -> Result<()> {
+    /// Returns the switch that was under way, if one was.
+    async fn follow_writes(&self, writable: Role) -> Result<Option<TrafficChange>> {
         let (membership, stored) = self.route().await?;
-        let fallback = stored.read().await?;
-        let update = |before: Option<Route>| {
-            let mut route = before.unwrap_or(fallback);
-            membership.placements(&mut route).for_each(|placement| change(&membership, placement));
-            Ok(route)
-        };
-        stored.update(Some(&self.stored.name), update).await
+        let database = membership.database(writable);
+        loop {
+            // Read in this order, nothing that a stalled worker believes can replace a newer route.
+            let before = stored.read().await?;
+            let unsettled = self.stored.get::<Unsettled>().await?.map(|it| it.change);
+            let mut route = before.clone();
+            let astray: Vec<_> =
+                membership.placements(&mut route).filter(|it| it.primary != database).collect();
+            match unsettled.as_ref().filter(|change| change.direction.to() == writable) {
+                Some(change) => astray.into_iter().for_each(|it| send(it, change, database)),
+                // The switch was made through another control store.
+                None if !astray.is_empty() && self.workflow.takes_writes(writable).await? => {
+                    astray.into_iter().for_each(|it| *it = Placement::all_on(database));
+                }
+                None => {}
+            }
+            if let Some(route) = stored.replace(Some(&before), route).await? {
+                Proxies::registered(&stored).await?.announce(&route, Some(&self.stored.name)).await;
+                return Ok(unsettled);
+            }
+        }
     }
 }
 
@@ -111,23 +134,27 @@ impl Traffic for Clients {
         }
         let (_, next, route) = self.preview(change).await?;
         let mut findings =
-            Proxies::registered(&route).await?.answering().await.inspect(&next).await;
+            Proxies::registered(&route).await?.by_answer().await.0.inspect(&next).await;
         let database = if role == Role::Source { &workflow.source } else { &workflow.target };
         let replicas = &self.stored.spec().await?.replicas[role as usize];
         findings.extend(replicas::lagging(&**database, replicas, change).await?);
         Ok(findings)
     }
 
-    async fn prepare(&self, change: &TrafficChange) -> Result<()> {
+    async fn prepare(&self, change: &TrafficChange) -> Result<Vec<Finding>> {
         let (_, next, route) = self.preview(change).await?;
-        let proxies = Proxies::registered(&route).await?.answering().await;
-        proxies.prepare(&next).await;
-        *self.pause.lock().await = Prepared { proxies, next: Some(next), holds: Vec::new() };
-        Ok(())
+        let (proxies, silent) = Proxies::registered(&route).await?.by_answer().await;
+        let findings = proxies.prepare(&next).await;
+        if !silent.is_empty() {
+            tokio::time::sleep(segue_proxy::ROUTE_TRUSTED_FOR).await;
+        }
+        let next = Some((next, route));
+        *self.pause.lock().await = Prepared { proxies, silent, next, holds: Vec::new() };
+        Ok(findings)
     }
 
     async fn begin(&self, change: &TrafficChange) -> Result<Duration> {
-        self.stored.put(&Unsettled(change.clone())).await?;
+        self.stored.put(&Unsettled { change: change.clone(), is_routed: false }).await?;
         let began = Instant::now();
         run_hook(&self.stored, &self.workflow, HookName::BeforePause, change.direction).await?;
         Ok(began.elapsed())
@@ -135,7 +162,9 @@ impl Traffic for Clients {
 
     async fn hold(&self, wait: Duration, most: Duration) -> Result<()> {
         let mut prepared = self.pause.lock().await;
-        let Some(next) = prepared.next.clone() else { return Ok(()) };
+        let Some((next, route)) = prepared.next.clone() else { return Ok(()) };
+        // One that starts later still sees the unsettled switch, and waits for its outcome.
+        prepared.proxies = Proxies::registered(&route).await?.without(&prepared.silent);
         let request = ProxyRequest::Hold { workflow: self.stored.name.clone(), next, wait, most };
         let (holds, drained) = prepared.proxies.hold(&request, wait).await;
         prepared.holds = holds;
@@ -149,23 +178,12 @@ impl Traffic for Clients {
     }
 
     async fn settle(&self, writable: Role) -> Result<()> {
-        let unsettled = self.stored.get::<Unsettled>().await?.map(|unsettled| unsettled.0);
-        let follow_writes = |membership: &Membership, placement: &mut Placement| {
-            let database = membership.database(writable);
-            match &unsettled {
-                _ if placement.primary == database => {}
-                Some(change) if change.direction.to() == writable => {
-                    send(placement, change, database)
-                }
-                // The switch was made through another control store.
-                _ => *placement = Placement::all_on(database),
-            }
-        };
-        let updated = self.update(follow_writes).await;
+        let followed = self.follow_writes(writable).await;
         // Closing a hold that was not released has its proxy ask for this again.
         self.pause.lock().await.holds.clear();
-        updated?;
-        let Some(TrafficChange { direction, .. }) = unsettled else { return Ok(()) };
+        let Some(change) = followed? else { return Ok(()) };
+        let direction = change.direction;
+        self.stored.put(&Unsettled { change, is_routed: true }).await?;
         let hook =
             if writable == direction.to() { HookName::AfterSwitch } else { HookName::OnUndo };
         run_hook(&self.stored, &self.workflow, hook, direction).await?;
@@ -175,8 +193,14 @@ impl Traffic for Clients {
     async fn move_reads(&self, change: &TrafficChange) -> Result<()> {
         let mut reads = change.clone();
         reads.types.remove(&TrafficType::Primary);
-        let role = change.direction.to();
-        self.update(|membership, placement| send(placement, &reads, membership.database(role)))
-            .await
+        let (membership, stored) = self.route().await?;
+        let (current, database) =
+            (stored.read().await?, membership.database(change.direction.to()));
+        let change = |before: Option<Route>| {
+            let mut route = before.unwrap_or_else(|| current.clone());
+            membership.placements(&mut route).for_each(|it| send(it, &reads, database));
+            Ok(route)
+        };
+        stored.update(change).await
     }
 }

@@ -84,34 +84,44 @@ impl Proxies {
         self.0.iter().zip(answers).map(report).collect()
     }
 
-    pub async fn answering(mut self) -> Self {
+    /// Those that answer, and those that do not.
+    pub async fn by_answer(self) -> (Self, Self) {
         let mut reports = self.report().await.into_iter();
-        self.0.retain(|holder| {
-            let answers = reports.next().is_some_and(|report| report.clients.is_some());
-            if !answers {
-                tracing::warn!(
-                    "the proxy in process {} does not answer, and is left out",
-                    holder.pid
-                );
-            }
-            answers
-        });
+        let answers = |_: &Holder| reports.next().is_some_and(|report| report.clients.is_some());
+        let (answering, silent): (Vec<_>, Vec<_>) = self.0.into_iter().partition(answers);
+        for holder in &silent {
+            tracing::warn!("the proxy in process {} does not answer, and is left out", holder.pid);
+        }
+        (Self(answering), Self(silent))
+    }
+
+    pub fn without(mut self, others: &Self) -> Self {
+        self.0.retain(|holder| !others.0.contains(holder));
         self
     }
 
     pub async fn inspect(&self, next: &Route) -> Vec<Finding> {
-        let answers = self.ask(&ProxyRequest::Inspect { next: next.clone() }, WORK_TIMEOUT).await;
+        self.findings(&ProxyRequest::Inspect { next: next.clone() }).await
+    }
+
+    pub async fn prepare(&self, next: &Route) -> Vec<Finding> {
+        self.findings(&ProxyRequest::Prepare { next: next.clone() }).await
+    }
+
+    async fn findings(&self, request: &ProxyRequest) -> Vec<Finding> {
+        let unanswered = |pid: u32| {
+            let message = format!("the proxy in process {pid} has not checked its clients");
+            Finding::choice(format!("proxy:{pid}"), message, "try again", "switch unchecked")
+        };
         let mut findings = Vec::new();
-        for finding in answers.into_iter().flatten().flat_map(|(found, _): (Vec<_>, _)| found) {
-            if !findings.contains(&finding) {
-                findings.push(finding);
+        for (holder, answer) in self.0.iter().zip(self.ask(request, WORK_TIMEOUT).await) {
+            for finding in answer.map_or_else(|| vec![unanswered(holder.pid)], |answer| answer.0) {
+                if !findings.contains(&finding) {
+                    findings.push(finding);
+                }
             }
         }
         findings
-    }
-
-    pub async fn prepare(&self, next: &Route) {
-        self.ask::<()>(&ProxyRequest::Prepare { next: next.clone() }, WORK_TIMEOUT).await;
     }
 
     /// Returns the connections that keep the holds in place, and whether all have drained.

@@ -1,21 +1,16 @@
-//! Routes in the control store, and a workflow's part in one.
-
-use std::time::{Duration, SystemTime};
+//! Routes in the control store.
 
 use segue_control::Store;
-use segue_core::{
-    DatabaseId, Error, Placement, Result, Role, Route, RouteDatabase, Scope, WorkflowName,
-};
-use segue_engine::Workflow;
-use serde::{Deserialize, Serialize};
+use segue_core::{DatabaseId, Error, Result, Route, WorkflowName};
+use segue_proxy::TypeIds;
 
 use super::proxies::Proxies;
-use crate::stored::{Entry, Spec, Stored, control_error};
+use crate::stored::control_error;
 
 const KEY: &str = "route";
 /// Keeps routes apart from workflows, whose names cannot hold a slash.
 const OWNER_PREFIX: &str = "route/";
-const LOCK_INTERVAL: Duration = Duration::from_millis(2);
+const TYPE_IDS_KEY: &str = "type_ids";
 
 #[derive(Clone)]
 pub struct StoredRoute {
@@ -51,36 +46,41 @@ impl StoredRoute {
         Ok(None)
     }
 
-    /// Changes the route, one process at a time, and tells its proxies. They also let go of the
-    /// clients that they hold for `releasing`.
+    /// Changes the route, and tells its proxies.
     pub async fn update(
         &self,
-        releasing: Option<&WorkflowName>,
-        change: impl FnOnce(Option<Route>) -> Result<Route>,
+        mut change: impl FnMut(Option<Route>) -> Result<Route>,
     ) -> Result<()> {
-        let _lock = loop {
-            match self.store.try_lease(&self.owner()).await.map_err(control_error)? {
-                Some(lease) => break lease,
-                None => tokio::time::sleep(LOCK_INTERVAL).await,
+        loop {
+            let before = self.get().await?;
+            if let Some(route) = self.replace(before.as_ref(), change(before.clone())?).await? {
+                Proxies::registered(self).await?.announce(&route, None).await;
+                return Ok(());
             }
-        };
-        let before = self.get().await?;
-        let mut route = change(before.clone())?;
-        let changed = before.as_ref() != Some(&route);
-        if changed {
-            // The clock keeps a revision from being used twice if we crash before it is stored.
-            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
-            route.revision = now.max(before.map_or(0, |before| before.revision) + 1);
         }
-        let store = async {
-            if changed { self.store.put(&self.owner(), KEY, &route).await } else { Ok(()) }
-        };
-        let announce = async {
-            Proxies::registered(self).await?.announce(&route, releasing).await;
-            Ok(())
-        };
-        let (stored, announced) = tokio::join!(store, announce);
-        stored.map_err(control_error).and(announced)
+    }
+
+    /// Returns the route as it is stored, or `None` if another process has changed it meanwhile.
+    pub async fn replace(&self, before: Option<&Route>, mut route: Route) -> Result<Option<Route>> {
+        if before == Some(&route) {
+            return Ok(Some(route));
+        }
+        route.revision = before.map_or(0, |before| before.revision) + 1;
+        let replaced = self.store.replace(&self.owner(), KEY, before, &route).await;
+        Ok(replaced.map_err(control_error)?.then_some(route))
+    }
+
+    /// Pools what proxies know of the ids under which clients have met types.
+    pub async fn share_type_ids(&self, merge: impl Fn(&TypeIds) -> TypeIds) -> Result<()> {
+        let (store, owner) = (&self.store, self.owner());
+        loop {
+            let before = store.get(&owner, TYPE_IDS_KEY).await.map_err(control_error)?;
+            let merged = merge(before.as_ref().unwrap_or(&TypeIds::new()));
+            let replace = store.replace(&owner, TYPE_IDS_KEY, before.as_ref(), &merged);
+            if before.as_ref() == Some(&merged) || replace.await.map_err(control_error)? {
+                return Ok(());
+            }
+        }
     }
 }
 
@@ -89,141 +89,7 @@ pub fn same_database(a: &str, b: &str) -> bool {
     a.split('?').next() == b.split('?').next()
 }
 
-fn served_database(route: &Route, url: &str) -> Option<DatabaseId> {
+pub fn served_database(route: &Route, url: &str) -> Option<DatabaseId> {
     let mut primaries = route.placements().map(|placement| placement.primary);
     primaries.find(|id| same_database(&route.databases[*id].url, url))
-}
-
-/// What a workflow switches, in which route.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Membership {
-    pub route: WorkflowName,
-    /// Of the source and the target.
-    databases: [DatabaseId; 2],
-    moves_rest: bool,
-    scopes: Vec<WorkflowName>,
-}
-
-impl Entry for Membership {
-    const KEY: &'static str = "membership";
-}
-
-impl Membership {
-    /// Joins the route that serves the source, or the one that the spec names, or else a new one.
-    /// Joining again brings the replicas and the selected relations up to date.
-    pub async fn join(stored: &Stored, workflow: &Workflow, spec: &Spec) -> Result<Self> {
-        let urls = [workflow.source.client_url(), workflow.target.client_url()];
-        let earlier = stored.get::<Self>().await?;
-        let serving = StoredRoute::serving(&stored.store, &urls[0]).await?.map(|route| route.name);
-        let name = earlier.as_ref().map(|earlier| earlier.route.clone());
-        let name = name.or(spec.route.clone()).or(serving).unwrap_or(stored.name.clone());
-        let route = StoredRoute { store: stored.store.clone(), name };
-        let relations = match workflow.selection.is_everything() {
-            true => None,
-            false => Some(workflow.source.relation_names().await?),
-        };
-        let unused = Proxies::registered(&route).await?.is_empty();
-        let replicas = spec.client_replicas()?;
-
-        let mut joined = None;
-        let change = |before: Option<Route>| {
-            let mut route = before.unwrap_or_else(|| Route::to(urls[0].clone()));
-            let membership = match earlier {
-                Some(earlier) => earlier,
-                None => Self::enter(&mut route, stored, spec, &urls, unused)?,
-            };
-            for (id, replicas) in membership.databases.into_iter().zip(replicas) {
-                if !replicas.is_empty() {
-                    route.databases[id].replicas = replicas;
-                }
-            }
-            if let Some(relations) = relations {
-                for scope in &mut route.scopes {
-                    scope.relations.retain(|relation| !relations.contains(relation));
-                }
-                let own = route.scopes.iter_mut().find(|scope| scope.workflow == stored.name);
-                own.into_iter().for_each(|own| own.relations.extend(relations.iter().cloned()));
-            }
-            joined = Some(membership);
-            Ok(route)
-        };
-        route.update(None, change).await?;
-        let membership = Self { route: route.name, ..joined.expect("the change has run") };
-        stored.put(&membership).await?;
-        Ok(membership)
-    }
-
-    fn enter(
-        route: &mut Route,
-        stored: &Stored,
-        spec: &Spec,
-        urls: &[String; 2],
-        unused: bool,
-    ) -> Result<Self> {
-        let database_name =
-            |url: &str| url.split('?').next()?.rsplit('/').next().map(str::to_owned);
-        let source = match served_database(route, &urls[0]) {
-            Some(source) => source,
-            // The user has said that this route leads to the source, by whatever address.
-            None if spec.route.is_some()
-                && database_name(&route.databases[route.rest.primary].url)
-                    == database_name(&urls[0]) =>
-            {
-                route.rest.primary
-            }
-            None if spec.route.is_none() && unused => {
-                *route = Route { revision: route.revision, ..Route::to(urls[0].clone()) };
-                0
-            }
-            None => {
-                let name = spec.route.as_ref().unwrap_or(&stored.name);
-                return Err(Error::failed(format!(
-                    "route {name} serves another database than the source"
-                ))
-                .hint("name another route with --route"));
-            }
-        };
-        route.databases.push(RouteDatabase { url: urls[1].clone(), replicas: Vec::new() });
-        let whole = spec.selection.is_everything();
-        let scopes = if whole {
-            let here = route.scopes.iter().filter(|scope| scope.placement.primary == source);
-            here.map(|scope| scope.workflow.clone()).collect()
-        } else {
-            let (workflow, placement) = (stored.name.clone(), Placement::all_on(source));
-            route.scopes.retain(|scope| scope.workflow != workflow);
-            route.scopes.push(Scope { workflow, relations: Default::default(), placement });
-            vec![stored.name.clone()]
-        };
-        Ok(Self {
-            route: stored.name.clone(),
-            databases: [source, route.databases.len() - 1],
-            moves_rest: whole && route.rest.primary == source,
-            scopes,
-        })
-    }
-
-    pub fn database(&self, role: Role) -> DatabaseId {
-        self.databases[role as usize]
-    }
-
-    pub fn placements<'a>(&self, route: &'a mut Route) -> impl Iterator<Item = &'a mut Placement> {
-        let scopes = route.scopes.iter_mut().filter(|scope| self.scopes.contains(&scope.workflow));
-        let rest = self.moves_rest.then_some(&mut route.rest);
-        rest.into_iter().chain(scopes.map(|scope| &mut scope.placement))
-    }
-
-    /// Takes out of the route what an aborted workflow put in.
-    pub async fn leave(stored: &Stored) -> Result<()> {
-        let Some(membership) = stored.get::<Self>().await? else { return Ok(()) };
-        let route = StoredRoute { store: stored.store.clone(), name: membership.route };
-        let current = route.read().await?;
-        let change = |before: Option<Route>| {
-            let mut route = before.unwrap_or(current);
-            let rest = route.rest.clone();
-            route.scopes.retain(|scope| scope.workflow != stored.name || scope.placement != rest);
-            Ok(route)
-        };
-        route.update(Some(&stored.name), change).await?;
-        stored.delete::<Self>().await
-    }
 }

@@ -133,3 +133,18 @@ fn abort_is_refused_while_the_target_takes_writes() {
     assert_eq!(fixture.writable(), Some(Side::Target));
     assert_eq!(count(&fixture.target, "items"), 100);
 }
+
+#[test]
+fn a_stale_control_store_cannot_abort_a_newer_workflow_of_the_same_name() {
+    let mut fixture = shop();
+    fixture.stream(&[]).terminate().ok();
+    let stale = std::mem::replace(&mut fixture.segue, crate::support::segue());
+    fixture.stream(&[]).terminate().ok();
+    fixture.run("abort", &["--yes"]).ok();
+    let other = fixture.target.server().database();
+    fixture.to = other.url();
+    let _worker = fixture.stream(&[]);
+
+    stale.run(&["abort", &fixture.name, "--yes"]).exits(1).says(other.name());
+    fixture.verify();
+}

@@ -1,6 +1,6 @@
 //! What `check` and the checks before a switch find.
 
-use segue_testkit::{NEWEST, Role, Server, VERSIONS};
+use segue_testkit::{NEWEST, PgBouncer, Role, Server, VERSIONS, skip};
 
 use crate::support::{Fixture, assert_no_leftovers};
 
@@ -264,4 +264,43 @@ fn a_switch_without_a_way_back_is_refused() {
 
     fixture.run("switch", &[]).exits(1).says("no way back").says("--no-reverse");
     assert_eq!(writer.execute("INSERT INTO t VALUES (1, 1)", &[]).unwrap(), 1);
+}
+
+#[test]
+fn a_pooler_given_as_the_url_is_recognised() {
+    if !PgBouncer::is_installed() {
+        return skip("PgBouncer is not installed");
+    }
+    let mut fixture = Fixture::new();
+    fixture.source.execute(TABLE);
+    let pooler = PgBouncer::start(&fixture.source, &fixture.target, "session");
+    fixture.from = pooler.url(Role::Admin);
+    assert!(findings(&fixture, &[]).contains(&"choice pooler:source".to_owned()));
+}
+
+#[test]
+fn scheduled_jobs_and_roles_that_have_changed_stop_the_switch() {
+    let fixture = Fixture::on(&Server::new(NEWEST), &Server::new(NEWEST));
+    fixture.source.execute(&format!(
+        "{TABLE} CREATE SCHEMA pgagent; CREATE ROLE writers; CREATE ROLE team IN ROLE writers;
+         GRANT ALL ON t TO writers, team"
+    ));
+    assert_eq!(findings(&fixture, &[]), ["warning jobs:pgagent"]);
+    let _worker = fixture.stream(&[]);
+    fixture.source.execute("REVOKE writers FROM team");
+    let refusal = fixture.run("switch", &["--verify"]).exits(1).says("2 problems");
+    refusal.says("pgagent may run jobs").says("role \"team\" differs");
+    fixture.target.execute("REVOKE writers FROM team");
+    fixture.run("switch", &["--accept=jobs"]).ok();
+}
+
+#[test]
+fn a_user_mapping_whose_options_are_hidden_needs_a_choice() {
+    let fixture = Fixture::new();
+    fixture.source.execute_as(
+        Role::Superuser,
+        "CREATE FOREIGN DATA WRAPPER w; CREATE SERVER s FOREIGN DATA WRAPPER w;
+         CREATE USER MAPPING FOR app SERVER s OPTIONS (password 'p')",
+    );
+    assert!(findings(&fixture, &["--copy"]).contains(&"choice user-mapping:s.app".to_owned()));
 }

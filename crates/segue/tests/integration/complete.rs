@@ -97,3 +97,34 @@ fn a_move_can_be_completed_after_its_source_is_gone() {
     assert_no_leftovers(&fixture.target);
     fixture.target.execute("INSERT INTO visits VALUES (1)");
 }
+
+#[test]
+fn a_source_that_comes_back_stays_closed_and_is_cleaned_up() {
+    let fixture = shop();
+    fixture.stream(&[]).terminate().ok();
+    let elsewhere = crate::support::segue();
+    let arguments = ["move", &fixture.name, "--from", &fixture.from, "--to", &fixture.to];
+    let mut stale = elsewhere.spawn(&arguments, &[]);
+    stale.wait_for_log("streaming");
+    stale.terminate().ok();
+    fixture.switch();
+    fixture.run("complete", &["--source-gone"]).ok();
+
+    elsewhere.run(&["abort", &fixture.name, "--yes"]).exits(1).says("the source is closed");
+    elsewhere.run(&["run", &fixture.name]).exits(1);
+    assert_eq!(fixture.writable(), Some(segue_testkit::Side::Target));
+    fixture.complete();
+    fixture.assert_only_the_fence_is_left();
+}
+
+#[test]
+fn a_table_that_appears_on_the_closed_side_is_neither_overlooked_nor_dropped() {
+    let fixture = shop();
+    let _worker = fixture.stream(&[]);
+    fixture.switch();
+    fixture.source.execute("CREATE TABLE late AS SELECT 1 AS n");
+    let options = ["--drop-source", "--yes", "--accept=stray:public.late"];
+    fixture.run("complete", &options[..2]).exits(1).says("public.late on the source has rows");
+    fixture.run("complete", &options).ok();
+    assert_eq!(relations(&fixture.source), ["late"]);
+}

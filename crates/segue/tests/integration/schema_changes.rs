@@ -214,3 +214,38 @@ fn a_change_just_before_the_pause_undoes_the_switch() {
         running.source.execute(INSERT);
     }
 }
+
+#[test]
+fn a_different_change_on_the_other_side_does_not_pass_for_the_same() {
+    let mut running = Running::new(SCHEMA);
+    running.target.execute("ALTER TABLE t ALTER a SET DEFAULT 4");
+    running.source.execute("ALTER TABLE t ALTER a SET DEFAULT 5");
+    running.assert_stops().says("TABLE public.t has changed on both sides");
+    running.resume(&["--accept", "schema-change"]);
+    running.assert_follows(&[INSERT]);
+}
+
+#[test]
+fn a_table_that_loses_its_key_takes_updates_while_the_workflow_is_stopped() {
+    let mut running = Running::new(SCHEMA);
+    let change = "ALTER TABLE t DROP CONSTRAINT t_pkey";
+    running.source.execute(change);
+    running.assert_stops().says("t_pkey");
+    running.source.execute("UPDATE t SET a = 7");
+    running.target.execute(change);
+    running.resume(&[]);
+    running.assert_follows(&["DELETE FROM t WHERE id = 1"]);
+}
+
+#[test]
+fn a_new_trigger_that_would_fire_twice_stops_the_workflow() {
+    let mut running = Running::new(SCHEMA);
+    for side in [&running.target, &running.source] {
+        side.execute(
+            "CREATE TRIGGER quiet BEFORE UPDATE ON t FOR EACH ROW
+               EXECUTE FUNCTION suppress_redundant_updates_trigger();
+             ALTER TABLE t ENABLE ALWAYS TRIGGER quiet",
+        );
+    }
+    running.assert_stops().says("trigger quiet on public.t is ENABLE ALWAYS");
+}

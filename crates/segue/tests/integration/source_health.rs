@@ -161,3 +161,22 @@ fn a_subscriber_to_all_tables_survives_a_move_and_its_way_back() {
     running.source.execute("INSERT INTO t VALUES (3)");
     assert_arrives(3);
 }
+
+#[test]
+fn a_copy_that_the_target_holds_up_gives_way_to_the_application() {
+    let setup = "CREATE TABLE wide AS SELECT n AS id, repeat('x', 1000) AS filler
+                 FROM generate_series(1, 60000) n; ALTER TABLE wide ADD PRIMARY KEY (id)";
+    let fixture = filled(Fixture::on(&Server::new(NEWEST), &Server::new(NEWEST)), setup);
+    let mut running = Running::held_at(fixture, "copy.begin.after", 1, &[]);
+    let mut holder = running.target.client();
+    holder.batch_execute("BEGIN; LOCK wide").unwrap();
+    running.release();
+    eventually("the source's read is stuck", || {
+        (running.source)
+            .scalar("SELECT EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'ClientWrite')")
+    });
+
+    running.source.execute("SET lock_timeout = '30s'; TRUNCATE wide; INSERT INTO wide VALUES (1)");
+    holder.batch_execute("COMMIT").unwrap();
+    running.assert_converges();
+}

@@ -237,3 +237,15 @@ fn is_waiting_for_the_fence(database: &Database) -> bool {
                         WHERE NOT granted AND relname LIKE 'fence%')",
     )
 }
+
+#[test]
+fn going_back_can_give_up_the_stream_and_names_the_views_to_refresh() {
+    let fixture = shop();
+    fixture.source.execute("CREATE MATERIALIZED VIEW total AS SELECT count(*) FROM items");
+    let _worker = fixture.stream(&[]);
+    fixture.switch();
+    fixture.run("reverse", &["--no-reverse"]).ok().says("REFRESH MATERIALIZED VIEW");
+    assert_eq!(fixture.writable(), Some(Side::Source));
+    fixture.run("switch", &[]).exits(1).says("segue abort");
+    fixture.run("abort", &["--yes"]).ok();
+}

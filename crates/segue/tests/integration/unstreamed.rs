@@ -73,3 +73,17 @@ fn materialized_views_are_current_at_the_switch() {
     running.switch();
     assert_same_rows(&running.source, &running.target);
 }
+
+#[test]
+fn a_copy_has_the_large_objects_of_its_own_instant() {
+    let fixture = Fixture::new();
+    fixture.source.execute("CREATE TABLE files AS SELECT lo_from_bytea(0, 'old') AS content");
+    let gate = crate::failpoints::Gate::at("copy.chunk.after");
+    let mut copy = gate.hold(|rules| fixture.spawn_once("copy", &[], rules));
+    fixture.source.execute(
+        "SELECT lo_unlink(content) FROM files; UPDATE files SET content = lo_from_bytea(0, 'new')",
+    );
+    gate.open();
+    copy.wait().ok();
+    assert_eq!(fixture.target.scalar::<Vec<u8>>("SELECT lo_get(content) FROM files"), b"old");
+}

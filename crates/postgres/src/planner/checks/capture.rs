@@ -106,10 +106,7 @@ pub async fn unbounded_log(session: &mut Session) -> Result<Option<Finding>> {
 pub fn of_way_back(finding: Finding) -> Finding {
     Finding {
         message: format!("there would be no way back: {}", finding.message),
-        remedy: format!(
-            "{}\nor give up the way back, and switch with --no-reverse",
-            finding.remedy
-        ),
+        remedy: format!("{}\nor give up the way back, with --no-reverse", finding.remedy),
         ..finding
     }
 }

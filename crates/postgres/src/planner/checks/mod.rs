@@ -11,11 +11,13 @@ pub mod large_objects;
 pub mod lockout;
 pub mod neighbours;
 pub mod replica_role;
+pub mod role_drift;
 mod selection;
 pub mod sequences;
 pub mod supplied;
-mod triggers;
+pub mod triggers;
 mod unlogged;
+mod user_mappings;
 pub mod virtual_columns;
 pub mod writes;
 
@@ -62,6 +64,7 @@ pub async fn of_source(
     findings.extend(access::check(session, server, &tables, job).await?);
     findings.extend(large_objects::of_source(db, session, server, job).await?);
     findings.extend(extension_tables::check(session).await?);
+    findings.extend(user_mappings::check(session).await?);
     if job == Job::Move {
         findings.extend(triggers::check(db, session, &tables).await?);
         findings.extend(virtual_columns::check(db.role, &tables));

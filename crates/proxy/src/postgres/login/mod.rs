@@ -241,3 +241,27 @@ fn traffic_of(database: &str, route: &Route) -> Result<TrafficType, End> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_remote_client_is_not_asked_for_its_password_in_the_clear() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        client.write_all(b"\0\0\0\x12\0\x03\0\0user\0ann\0\0").await.unwrap();
+        client.shutdown().await.unwrap();
+
+        let (socket, _) = listener.accept().await.unwrap();
+        let board = Board::new(Route::to("postgres://localhost/ann".into()), None);
+        let door = Door::new(&Options::default()).unwrap();
+        assert!(door.receive(socket, "192.0.2.1:1".parse().unwrap(), &board).await.is_none());
+        let mut answer = Vec::new();
+        client.read_to_end(&mut answer).await.unwrap();
+        assert_eq!(answer[0], backend::ERROR);
+        assert_eq!(backend::error_field(&answer[HEADER_BYTES..], b'C'), b"28000");
+    }
+}

@@ -66,6 +66,7 @@ impl Session {
             && let Some(bind) = bind.clone()
         {
             let types = statement.declared_types().to_vec();
+            self.transaction.batch_opening.bound(statement.sql().text, types.clone(), bind.clone());
             self.transaction.opening.bound(statement.sql().text, types, bind).sync();
         }
 

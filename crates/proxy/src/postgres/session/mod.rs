@@ -59,6 +59,7 @@ pub struct Session {
     backslash_escapes: bool,
     /// The client may have met types that the proxy has not.
     doubts_types: bool,
+    doubts_routines: bool,
     /// Someone has rung, and will be answered between transactions.
     is_wanted: bool,
     /// When an idle session lets go of its old servers.
@@ -109,6 +110,7 @@ impl Session {
             reported: Parameters::new(),
             backslash_escapes: false,
             doubts_types: false,
+            doubts_routines: false,
             is_wanted: false,
             tidy_timer: None,
         }

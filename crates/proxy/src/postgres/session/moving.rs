@@ -1,7 +1,8 @@
 //! Between transactions: being held, changing servers, and letting go of old ones.
 
+use std::future::poll_fn;
 use std::mem;
-use std::task::{Context, Waker};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use segue_core::DatabaseId;
@@ -10,7 +11,7 @@ use super::names::Names;
 use super::placing::cancelled;
 use super::{Session, shutting_down};
 use crate::lock;
-use crate::postgres::handle::{Question, Survey};
+use crate::postgres::handle::{Listening, Question, Survey};
 use crate::postgres::link::Link;
 use crate::postgres::state::read_pins;
 use crate::postgres::{Complaint, End, code};
@@ -36,8 +37,17 @@ impl Session {
             if self.pass.is_held(parts) {
                 // Done now, this overlaps with the switch instead of following it.
                 self.read_state(parts.overlaps(Parts::REST)).await?;
+                self.answer_questions().await?;
+                let rung = poll_fn(|cx| match self.pass.seat.was_rung(cx.waker()) {
+                    true => Poll::Ready(()),
+                    false => Poll::Pending,
+                });
                 tokio::select! {
                     () = self.pass.changed() => continue,
+                    () = rung => {
+                        self.is_wanted = true;
+                        continue;
+                    }
                     () = &mut cancellation, if self.has_active_link => {
                         self.exchange.refusal = Some(cancelled());
                         return Ok(());
@@ -63,10 +73,7 @@ impl Session {
     pub(super) async fn attend(&mut self) -> Result<(), End> {
         self.is_wanted = false;
         self.renew()?;
-        let questions = mem::take(&mut *lock(&self.handle.questions));
-        for Question { next, reply } in questions.into_iter().filter(|it| !it.reply.is_closed()) {
-            let _ = reply.send(self.survey(&next).await?);
-        }
+        self.answer_questions().await?;
         if self.is_tidy {
             return Ok(());
         }
@@ -78,6 +85,14 @@ impl Session {
         let delay = IDLE_DELAY_MILLISECONDS + self.pass.seat.id % IDLE_SPREAD_MILLISECONDS;
         self.tidy_timer
             .get_or_insert_with(|| Box::pin(tokio::time::sleep(Duration::from_millis(delay))));
+        Ok(())
+    }
+
+    async fn answer_questions(&mut self) -> Result<(), End> {
+        let questions = mem::take(&mut *lock(&self.handle.questions));
+        for Question { next, reply } in questions.into_iter().filter(|it| !it.reply.is_closed()) {
+            let _ = reply.send(self.survey(&next).await?);
+        }
         Ok(())
     }
 
@@ -93,10 +108,15 @@ impl Session {
     }
 
     pub(super) fn needs_follow_up(&self) -> bool {
-        self.doubts_types || self.watch.listening_changed && self.pass.layout.is_split()
+        self.doubts_types
+            || self.doubts_routines
+            || self.watch.listening_changed && self.pass.layout.is_split()
     }
 
     pub(super) async fn follow_up(&mut self) -> Result<(), End> {
+        if mem::take(&mut self.doubts_routines) && self.has_active_link {
+            self.frontend.catalogs.ensure(&mut self.links[0], &self.pass.layout.route).await?;
+        }
         if mem::take(&mut self.doubts_types) && self.has_active_link {
             self.frontend.catalogs.recheck(&mut self.links[0], false).await?;
         }
@@ -225,6 +245,9 @@ impl Session {
             pins.push(UNNAMED_SETTING.to_owned());
         }
         self.read_state(false).await?;
+        if self.portable.channels.is_empty() {
+            *lock(&self.handle.listening) = Listening::No;
+        }
         let kept = self.links.iter().filter(|link| !link.is_obsolete(next));
         let connected = kept.map(|link| link.database).collect();
         Ok(Survey { portable: self.portable.clone(), pins, connected })

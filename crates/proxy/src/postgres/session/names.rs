@@ -29,7 +29,9 @@ pub struct Names {
     schemas: HashMap<String, Vec<String>>,
     /// The open transaction has changed these, so its end may change them back.
     changed_path: bool,
-    changed_relations: bool,
+    pub changed_relations: bool,
+    /// Where `lastval()` has its answer.
+    pub last_insert: Parts,
 }
 
 pub enum Unresolved {

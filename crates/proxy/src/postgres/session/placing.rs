@@ -28,6 +28,8 @@ pub struct Transaction {
     used: Parts,
     /// All that it has done, while it is not bound.
     pub opening: Script,
+    /// The same for the batch under way, with no Sync, for when that batch is the transaction.
+    pub batch_opening: Script,
 }
 
 impl Session {
@@ -40,6 +42,13 @@ impl Session {
     pub(super) fn close_transaction(&mut self) {
         self.transaction = Transaction::default();
         self.exchange.end_transaction();
+        if self.pass.layout.has_scopes() {
+            if self.names.changed_relations {
+                self.frontend.catalogs.expire();
+            }
+            self.doubts_routines =
+                self.names.changed_relations || self.links[0].catalog.expire_if_old();
+        }
         self.names.end_transaction();
         self.pass.leave();
     }
@@ -69,6 +78,9 @@ impl Session {
         let cannot_repeat = !effects.changes.is_empty()
             || transaction.opening.bytes.len() + sql.text.len() > MAX_OPENING_BYTES;
         transaction.used |= parts;
+        if effects.inserts {
+            self.names.last_insert = parts;
+        }
         transaction.is_bound |= !parts.is_empty()
             || relations.affinity == Affinity::Stay
             || is_repeatable && cannot_repeat;
@@ -77,7 +89,7 @@ impl Session {
             self.names.forget_changed();
         } else if relations.references.is_empty() && relations.affinity == Affinity::Rest {
             // It may call a routine that sets the path.
-            let settings = self.links[0].catalog.routine_settings();
+            let settings = &self.links[0].catalog.routines().settings;
             settings.iter().for_each(|name| self.names.note_setting(name));
         }
         Ok(is_repeatable && !transaction.is_bound)
@@ -101,7 +113,11 @@ impl Session {
         let mut all: Vec<_> = executed.map(|it| it.relations()).chain([relations]).collect();
         let mut next = 0;
         while let Some(&caller) = all.get(next) {
-            for routine in caller.calls.iter().filter_map(|it| self.links[0].catalog.routine(it)) {
+            for routine in caller
+                .calls
+                .iter()
+                .filter_map(|it| self.links[0].catalog.routines().relations.get(it))
+            {
                 if !all.iter().any(|known| std::ptr::eq(*known, routine)) {
                     all.push(routine);
                 }
@@ -111,6 +127,7 @@ impl Session {
         let named =
             all.iter().try_fold(Parts::NONE, |parts, it| Ok(parts | self.parts_named_by(it)?));
         match named {
+            Ok(Parts::NONE) if effects.recalls_id => Ok(self.names.last_insert),
             Ok(parts) => {
                 // A driver asks about the types that it has just met, wherever that was.
                 let prefers_rest = relations.affinity == Affinity::Rest && !effects.looks_up_types;
@@ -130,7 +147,7 @@ impl Session {
     }
 
     fn parts_named_by(&self, relations: &Relations) -> Result<Parts, Unresolved> {
-        if relations.has_escaped_name {
+        if relations.is_opaque {
             return Err(Unresolved::Unknowable);
         }
         let mut parts = if relations.takes_advisory_lock { Parts::REST } else { Parts::NONE };
@@ -168,7 +185,7 @@ impl Session {
     }
 
     pub(super) async fn begin(&mut self, parts: Parts) -> Result<(), End> {
-        let mut opening = Script::default();
+        let (mut opening, mut batch_opening) = (Script::default(), Script::default());
         if self.transaction.is_open {
             if self.exchange.within_batch {
                 self.links[0].ask(&mut Script::default(), false).await?;
@@ -179,6 +196,7 @@ impl Session {
             opening = mem::take(&mut self.transaction.opening);
             if self.links[0].status == Status::Idle {
                 opening = Script::default();
+                batch_opening = mem::take(&mut self.transaction.batch_opening);
             } else {
                 self.links[0].ask(Script::default().query("ROLLBACK", &[]), false).await?;
             }
@@ -197,6 +215,9 @@ impl Session {
                 return Err(End::fatal(code::CONNECTION_FAILURE, message));
             }
             self.transaction.opening = opening;
+        } else if self.exchange.within_batch && !batch_opening.bytes.is_empty() {
+            self.links[0].ask(&mut batch_opening, true).await?;
+            self.transaction.batch_opening = batch_opening;
         }
         Ok(())
     }

@@ -12,8 +12,9 @@ use segue_wire::protocol::{HEADER_BYTES, Header, MAX_BODY_BYTES, take_string};
 use super::exchange::{Planned, Request};
 use super::{Pause, Session, Step};
 use crate::lock;
+use crate::postgres::handle::Listening;
 use crate::postgres::pipe::Buffer;
-use crate::postgres::script::OWN_NAME;
+use crate::postgres::script::{OWN_NAME, Script};
 use crate::postgres::statement::Statement;
 use crate::postgres::{Complaint, End, code};
 use crate::sql::{Change, Effects, Relations, Sql, TypeArguments};
@@ -120,7 +121,7 @@ impl Session {
             _ => {}
         }
         if !exchange.within_batch {
-            self.start_batch()?;
+            self.start_batch(header.tag, arrived)?;
         }
         if let Some(complaint) =
             self.exchange.refusal.take().filter(|_| header.tag != frontend::SYNC)
@@ -167,8 +168,9 @@ impl Session {
         }
     }
 
-    fn start_batch(&mut self) -> Result<(), Halt> {
+    fn start_batch(&mut self, tag: u8, arrived: &[u8]) -> Result<(), Halt> {
         let has_scopes = self.pass.layout.has_scopes();
+        self.transaction.batch_opening = Script::default();
         if self.transaction.is_open {
             // Only the answers tell whether a pipelined batch starts a new transaction.
             let must_know = has_scopes || self.is_wanted || !self.pass.is_calm();
@@ -179,11 +181,26 @@ impl Session {
             };
         }
         let parts = if has_scopes { Parts::NONE } else { Parts::REST };
-        if !(self.has_active_link && self.is_tidy && self.pass.try_begin(parts)) {
+        let may_stay = self.has_active_link
+            && (self.is_tidy && self.pass.try_begin(parts) || self.recalls_id(tag, arrived));
+        if !may_stay {
             return Err(Halt::Pause(Pause::For(Step::Begin(parts))));
         }
         self.open_transaction();
         Ok(())
+    }
+
+    /// Only the server of the last insert knows its id, so that question is never held or moved.
+    fn recalls_id(&self, tag: u8, mut body: &[u8]) -> bool {
+        let recalls = |text: &[u8]| Effects::of(self.sql(text)).recalls_id;
+        match tag {
+            frontend::QUERY => take_string(&mut body).is_ok_and(recalls),
+            frontend::PARSE => Parse::decode(body).is_ok_and(|parse| recalls(parse.sql)),
+            frontend::BIND => frontend::Bind::names(body).is_ok_and(|(_, name)| {
+                self.portable.statements.get(name).is_some_and(|it| it.effects.recalls_id)
+            }),
+            _ => false,
+        }
     }
 
     fn query(&mut self, mut body: &[u8]) -> Result<Original, Halt> {
@@ -243,6 +260,9 @@ impl Session {
         for effects in executed.map(|statement| &statement.effects).chain([effects]) {
             self.watch.note(effects);
             self.names.note(effects);
+            if effects.changes_listening {
+                *lock(&self.handle.listening) = Listening::Unprepared;
+            }
             if let Some(pin) = effects.pin {
                 lock(&self.handle.suspected_pins).insert(pin);
             }

@@ -8,6 +8,7 @@ mod values;
 use foldhash::{HashMap, HashSet};
 
 pub use self::values::Column;
+use crate::TypeIds;
 
 /// Lower OIDs are the same on every server.
 pub const FIRST_USER_OID: u32 = 16_384;
@@ -67,6 +68,16 @@ impl Registry {
         }
         map.taken = if map.translates { self.taken.clone() } else { HashSet::default() };
         (map, has_news)
+    }
+
+    pub fn merge(&mut self, known: &TypeIds) -> TypeIds {
+        for (name, &oid) in known {
+            if !self.by_name.contains_key(name.as_bytes()) && self.taken.insert(oid) {
+                self.by_name.insert(name.clone().into_bytes(), oid);
+            }
+        }
+        let own = self.by_name.iter().map(|(name, &oid)| (super::script::text(name), oid));
+        own.chain(known.clone()).collect()
     }
 
     fn claim(&mut self, oid: u32) -> u32 {

@@ -5,7 +5,11 @@ mod walk;
 use std::sync::Arc;
 
 use self::walk::Walk;
+use super::Routine;
 use super::lexer::{Kind, Sql, Token};
+
+/// Bounds the memory for one statement to 32 MB.
+const MAX_TOKENS: usize = 1 << 20;
 
 /// Where SQL runs if it names no table. Of several statements, the greatest decides.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,8 +61,8 @@ pub struct Relations {
     pub affinity: Affinity,
     /// Advisory locks exclude each other only within one database.
     pub takes_advisory_lock: bool,
-    /// It spells a name with Unicode escapes, which are not decoded.
-    pub has_escaped_name: bool,
+    /// It spells a name with Unicode escapes, which are not decoded, or is too long to be read.
+    pub is_opaque: bool,
 }
 
 impl Relations {
@@ -66,7 +70,10 @@ impl Relations {
         let mut relations = Self::default();
         let (mut path, mut tokens) = (Path::Session, sql.tokens().peekable());
         while tokens.peek().is_some() {
-            let statement: Vec<_> = tokens.by_ref().take_while(|it| !it.is_symbol(b';')).collect();
+            let statement = without_rows(tokens.by_ref().take_while(|it| !it.is_symbol(b';')));
+            if statement.len() == MAX_TOKENS {
+                return Self { is_opaque: true, ..relations };
+            }
             let Some(first) = statement.first() else { continue };
             Walk::new(&statement, &path, false, &mut relations).run();
             if first.is("do") {
@@ -80,24 +87,8 @@ impl Relations {
         relations
     }
 
-    /// Adds what a routine names, from the text of its `CREATE`.
-    pub fn add_routine(&mut self, definition: Sql) {
-        let tokens: Vec<_> = definition.tokens().collect();
-        let body = tokens.iter().rposition(|token| token.text.starts_with(b"$"));
-        let Some(body) = body.filter(|&at| tokens[at].kind == Kind::String) else {
-            let standard = tokens.iter().find(|token| token.is_any(&["atomic", "return"]));
-            let text = &definition.text[standard.map_or(0, |token| token.start)..];
-            return self.block(Sql { text, ..definition }, &Path::Session);
-        };
-        let mut clauses = tokens[..body].split(|token| token.is_any(&["set", "as"]));
-        let path = clauses.find_map(|clause| match clause {
-            [name, _to, schemas @ ..] if name.is("search_path") => {
-                let schemas = schemas.iter().filter(|token| token.kind == Kind::String);
-                Some(Path::Given(schemas.map(Token::value).collect()))
-            }
-            _ => None,
-        });
-        self.block(definition.within(&tokens[body].value()), &path.unwrap_or_default());
+    pub fn add_routine(&mut self, routine: &Routine) {
+        self.block(routine.body(), &routine.path);
     }
 
     fn block(&mut self, code: Sql, path: &Path) {
@@ -106,6 +97,32 @@ impl Relations {
             Walk::new(statement, path, true, self).run();
         }
     }
+}
+
+/// Leaves out the rows of a `VALUES` list, after the first, that can name no relation.
+fn without_rows<'a>(tokens: impl Iterator<Item = Token<'a>>) -> Vec<Token<'a>> {
+    let (mut kept, mut row_start) = (Vec::<Token>::new(), None);
+    for token in tokens {
+        match token.kind {
+            Kind::Symbol(b')') if let Some(start) = row_start.take() => {
+                kept.truncate(start);
+                continue;
+            }
+            Kind::Symbol(b'(') => {
+                let follows_row =
+                    matches!(kept[..], [.., a, b] if a.is_symbol(b')') && b.is_symbol(b','));
+                row_start = follows_row.then(|| kept.len() - 1);
+            }
+            Kind::Word if !token.is_any(&["select", "table", "join", "regclass"]) => {}
+            Kind::Word | Kind::QuotedName => row_start = None,
+            _ => {}
+        }
+        kept.push(token);
+        if kept.len() == MAX_TOKENS {
+            break;
+        }
+    }
+    kept
 }
 
 /// The names in a text such as `a, "B"` or `a."B"`.

@@ -86,7 +86,7 @@ impl<'a> Walk<'a> {
                 Kind::Symbol(b'&') => {
                     let escaped = self.before(1, &["u"])
                         && self.at(1).is_some_and(|it| it.kind == Kind::QuotedName);
-                    self.found.has_escaped_name |= escaped;
+                    self.found.is_opaque |= escaped;
                 }
                 Kind::String => self.string(token),
                 Kind::Word | Kind::QuotedName => self.name(token),
@@ -241,6 +241,9 @@ impl<'a> Walk<'a> {
             b"into" if !self.procedural => self.expected = Expected::Object,
             b"table" if starts || !defines && !command(&["reindex"]) || self.before(1, &["as"]) => {
                 self.expected = Expected::Source;
+            }
+            b"index" if self.position == 1 && command(&["drop", "alter", "reindex"]) => {
+                self.expect_list(Expected::Object);
             }
             b"table" | b"view" | b"sequence"
                 if defines && command(&["drop", "grant", "revoke"]) =>

@@ -102,3 +102,59 @@ fn a_stopped_proxy_lets_open_transactions_finish() {
     proxy.process.wait().ok();
     assert_eq!(count(&fixture.source, "visits"), 1);
 }
+
+#[test]
+fn a_proxy_that_starts_after_all_have_died_in_the_pause_finds_the_writes() {
+    for (point, side) in [("switch.close.after", Side::Source), ("switch.open.after", Side::Target)]
+    {
+        let fixture = shop();
+        fixture.stream(&[]).terminate().ok();
+        kill_at(point, |rules| fixture.spawn("switch", &["--verify"], rules));
+        fixture.proxy(&[]).client().batch_execute("INSERT INTO visits VALUES (1)").unwrap();
+        assert_eq!(count(fixture.side(side), "visits"), 1, "after {point}");
+    }
+}
+
+#[test]
+fn a_worker_that_wakes_after_a_later_switch_leaves_the_route_alone() {
+    let fixture = shop();
+    let proxy = fixture.proxy(&[]);
+    let mut client = proxy.client();
+    fixture.stream(&[]).terminate().ok();
+    let gate = Gate::at("switch.settle.before");
+    let options = ["--verify", "--timeout", "2s"];
+    let mut frozen = gate.hold(|rules| fixture.spawn("switch", &options, rules));
+    frozen.signal(Signal::Stop);
+    assert_eq!(server_of(&mut client), fixture.target.server().port());
+    fixture.reverse();
+
+    gate.open();
+    frozen.signal(Signal::Continue);
+    frozen.wait();
+    assert_eq!(server_of(&mut fixture.proxy(&[]).client()), fixture.source.server().port());
+}
+
+#[test]
+fn two_proxies_carry_their_writers_through_a_move_of_some_tables() {
+    let fixture = shop();
+    let [first, second] = [(); 2].map(|()| fixture.proxy(&[]));
+    let writers = writers_through(&first, &fixture);
+    let mut client = second.client();
+    let _worker = fixture.stream(&["--exclude-tables", "items"]);
+    fixture.verify();
+
+    let mut visits = 0;
+    for command in ["switch", "reverse", "switch"] {
+        let mut switch = fixture.spawn(command, &[], &[]);
+        while switch.is_running() {
+            client.batch_execute("UPDATE items SET stock = 1 WHERE id = 1").unwrap();
+            client.batch_execute("INSERT INTO visits VALUES (1)").unwrap();
+            visits += 1;
+        }
+        switch.wait().ok();
+        writers.wait_for_more(20);
+    }
+    let ledger = writers.stop();
+    assert_eq!((ledger.counts.refused, count(&fixture.target, "visits")), (0, visits));
+    ledger.assert_matches(&fixture.target);
+}

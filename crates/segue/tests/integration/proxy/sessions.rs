@@ -5,11 +5,12 @@ use std::sync::mpsc;
 use std::thread;
 
 use segue_testkit::postgres::fallible_iterator::FallibleIterator;
-use segue_testkit::postgres::{Config, NoTls};
-use segue_testkit::{DEADLINE, Role, eventually};
+use segue_testkit::postgres::types::{FromSql, Type};
+use segue_testkit::postgres::{Client, Config, NoTls};
+use segue_testkit::{DEADLINE, Database, Role, eventually};
 
 use super::raw::{Raw, extended, message};
-use super::{refusal, server_of, text};
+use super::{connect, refusal, server_of, text};
 use crate::failpoints::Gate;
 use crate::shop::{count, shop};
 
@@ -224,4 +225,95 @@ fn the_proxy_serves_on_after_complete_and_joins_the_next_move() {
     fixture.switch();
     client.batch_execute("INSERT INTO visits VALUES (2)").unwrap();
     assert_eq!([&fixture.source, &fixture.target, &third].map(|it| count(it, "visits")), [0, 1, 2]);
+}
+
+#[test]
+fn inside_the_pause_an_id_can_be_recalled_and_a_held_statement_cancelled() {
+    let fixture = shop();
+    let proxy = fixture.proxy(&[]);
+    fixture.stream(&[]).terminate().ok();
+    let mut client = proxy.client();
+    client.batch_execute("INSERT INTO items DEFAULT VALUES").unwrap();
+    let gate = Gate::at("switch.open.before");
+    let options = ["--verify", "--timeout", "60s"];
+    let mut switch = gate.hold(|rules| fixture.spawn("switch", &options, rules));
+
+    assert_eq!(client.query_one("SELECT lastval()", &[]).unwrap().get::<_, i64>(0), 101);
+    let token = client.cancel_token();
+    thread::scope(|scope| {
+        let held = scope.spawn(|| refusal(client.batch_execute("DELETE FROM items")));
+        eventually("it is cancelled", || token.cancel_query(NoTls).is_ok() && held.is_finished());
+        assert_eq!(held.join().unwrap().0, "57014");
+    });
+    gate.open();
+    switch.wait().ok();
+    assert_eq!(text(&mut client, "SELECT count(*) FROM items"), "101");
+}
+
+#[test]
+fn a_session_that_the_target_cannot_take_stops_a_switch_but_never_the_way_back() {
+    let fixture = shop();
+    let routine = "CREATE FUNCTION enter(key text) RETURNS text
+                   LANGUAGE sql AS $$ SELECT set_config('app.' || key, 'on', false) $$";
+    fixture.source.execute(routine);
+    let proxy = fixture.proxy(&[]);
+    let _worker = fixture.stream(&[]);
+    let _clients = [(); 2].map(|()| connect(&proxy.url(Role::App)).unwrap());
+    fixture.run("switch", &["--verify"]).exits(1).says("routine enter sets settings");
+
+    let limit = |side: &Database, count: i32| {
+        side.execute(&format!("ALTER DATABASE {} CONNECTION LIMIT {count}", side.name()));
+    };
+    let used = fixture.target.scalar::<i32>(
+        "SELECT count(*)::int FROM pg_stat_activity WHERE datname = current_database()",
+    );
+    limit(&fixture.target, used + 30);
+    let crowd: Vec<_> = (0..60).map(|_| connect(&proxy.url(Role::App)).unwrap()).collect();
+    fixture.run("switch", &["--accept=routine-setting"]).exits(1).says("too many connections");
+    drop(crowd);
+    limit(&fixture.target, -1);
+    fixture.run("switch", &["--accept=routine-setting"]).ok();
+
+    let mut pinned = proxy.client();
+    pinned.batch_execute("SELECT pg_advisory_lock(1)").unwrap();
+    fixture.run("reverse", &[]).ok().says("advisory lock 1");
+}
+
+#[test]
+fn types_keep_their_ids_for_old_clients_and_through_a_new_proxy() {
+    let fixture = shop();
+    fixture.source.execute(
+        "CREATE EXTENSION citext; CREATE DOMAIN code AS text; CREATE TYPE pair AS (a code, b citext);
+         CREATE TABLE t (codes code[], pairs pair[], name citext);
+         INSERT INTO t VALUES ('{a}', '{\"(b,C)\"}', 'd')",
+    );
+    let mut proxy = fixture.proxy(&[]);
+    let _worker = fixture.stream(&[]);
+    let read = |client: &mut Client| {
+        let row = client.query_one("TABLE t", &[]).unwrap();
+        let cell =
+            |index: usize| (row.columns()[index].type_().oid(), row.get::<_, Binary>(index).0);
+        [0, 1, 2].map(cell)
+    };
+    let mut client = proxy.client();
+    let before = read(&mut client);
+
+    fixture.switch();
+    assert_eq!(read(&mut client), before);
+    assert_ne!(read(&mut fixture.target.client()), before);
+    proxy.process.kill();
+    assert_eq!(read(&mut fixture.proxy(&[]).client()), before);
+}
+
+/// A value as it is sent, with the OIDs inside it.
+struct Binary(Vec<u8>);
+
+impl FromSql<'_> for Binary {
+    fn from_sql(_: &Type, raw: &[u8]) -> Result<Self, Box<dyn std::error::Error + Sync + Send>> {
+        Ok(Self(raw.to_vec()))
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
+    }
 }

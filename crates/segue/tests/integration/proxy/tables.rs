@@ -2,6 +2,7 @@
 
 use segue_testkit::postgres::Client;
 
+use super::raw::{Raw, extended, message};
 use super::{refusal, text};
 use crate::shop::{count, shop};
 
@@ -103,4 +104,24 @@ fn a_call_goes_where_its_routine_has_its_tables() {
         assert_eq!(text(&mut client, call), fixture.target.name(), "{call}");
     }
     assert_eq!(refusal(client.batch_execute("CALL visit_all()")).0, "0A000");
+}
+
+#[test]
+fn a_batch_keeps_its_local_settings_and_an_id_is_recalled_where_it_was_drawn() {
+    let fixture = shop();
+    let proxy = fixture.proxy(&[]);
+    let _worker = fixture.stream(&["--tables", "items"]);
+    fixture.switch();
+
+    let set = extended("SELECT set_config('app.item', '7', true)");
+    let read = extended("SELECT FROM items WHERE id::text = current_setting('app.item', true)");
+    let mut raw = Raw::log_in(&proxy);
+    raw.send(&[set, read, message(b'S', b"")].concat());
+    assert_eq!(raw.until_ready(), 2);
+
+    let mut client = proxy.client();
+    let id: i32 =
+        client.query_one("INSERT INTO items DEFAULT VALUES RETURNING id", &[]).unwrap().get(0);
+    client.batch_execute("TABLE visits").unwrap();
+    assert_eq!(client.query_one("SELECT lastval()", &[]).unwrap().get::<_, i64>(0), i64::from(id));
 }

@@ -1,15 +1,17 @@
 //! The two ways that a workflow ends. Both can be repeated from any point.
 
+mod guards;
+
 use std::time::Duration;
 
 use segue_core::{Error, FenceRecord, FenceTimeouts, Part, Result, Role, Step};
 use serde::{Deserialize, Serialize};
 
+use self::guards::filled_tables;
 use crate::load::steps::{by_progress, execute};
 use crate::side::{Claim, Side};
-use crate::state::{self, Setup, TableLoad, TableRecord};
+use crate::state::{self, Setup, TableRecord};
 use crate::term::list_tables;
-use crate::workflow::fence;
 use crate::{Worker, Workflow, failpoint, retry};
 
 /// Each dropped object takes locks, of which a transaction may hold only so many.
@@ -32,101 +34,6 @@ pub struct Aborted {
     pub target_error: Option<Error>,
 }
 
-impl Workflow {
-    /// `None` also if the database is gone.
-    async fn fence_if_any(&self, role: Role) -> Result<Option<FenceRecord>> {
-        let database = &**self.database(role);
-        if database.exists().await? { fence(database)?.read().await } else { Ok(None) }
-    }
-
-    pub async fn may_complete(&self, options: CompleteOptions, resumed: bool) -> Result<()> {
-        let name = &self.name;
-        let source = match options.source_gone {
-            true => None,
-            false => self
-                .fence_if_any(Role::Source)
-                .await
-                .map_err(|error| error.hint("if the source is gone for good, add --source-gone"))?,
-        };
-        let target = self.fence_if_any(Role::Target).await?;
-        let switched = match (&source, &target) {
-            (_, Some(target)) => target.state.open,
-            (Some(source), None) => source.completed,
-            // Either all is cleaned up, or nothing was ever set up.
-            (None, None) => resumed,
-        };
-        if !switched {
-            return Err(Error::failed(
-                "the target does not take writes, so the move is not complete",
-            )
-            .hint(format!("segue switch {name}, or give up with segue abort {name}")));
-        }
-        Ok(())
-    }
-
-    pub async fn may_abort(&self) -> Result<()> {
-        let source = self.fence_if_any(Role::Source).await?;
-        if source.as_ref().is_some_and(|source| source.state.open) {
-            return Ok(());
-        }
-        let target = match self.fence_if_any(Role::Target).await {
-            Err(_) if source.is_none() => None,
-            target => target?,
-        };
-        if source.is_some_and(|source| source.completed) || target.is_some_and(|t| t.state.open) {
-            let name = &self.name;
-            return Err(Error::failed("the target takes writes, which aborting would lose").hint(
-                format!("go back first with segue reverse {name}, or segue complete {name}"),
-            ));
-        }
-        Ok(())
-    }
-
-    /// What `complete --drop-source` would drop. Only tables behind this workflow's fence are ours
-    /// to drop: once they are gone or renamed, their names may be in use again.
-    pub async fn complete_drops(&self) -> Result<Vec<String>> {
-        if self.fence_if_any(Role::Source).await?.is_none() {
-            return Ok(Vec::new());
-        }
-        if !self.selection.is_everything() && self.source.epoch().await?.is_none() {
-            return Err(Error::failed(
-                "the source's tables were renamed when the workflow was completed",
-            )
-            .hint("drop them by hand"));
-        }
-        Ok(self.planner.drop_source_steps().await?.into_iter().map(|step| step.label).collect())
-    }
-
-    /// What `abort` would drop or empty on the target.
-    pub async fn abort_drops(&self) -> Result<Vec<String>> {
-        let target = &*self.target;
-        if !target.exists().await? {
-            return Ok(Vec::new());
-        }
-        let (done, _) = by_progress(target).await?;
-        let created =
-            done.into_iter().filter(|(_, step)| step.undo.is_some()).map(|(_, step)| step.label);
-        let filled =
-            filled_tables(self).await?.into_iter().map(|t| format!("the rows of {}", t.name));
-        let database = state::one::<Setup>(target).await?.filter(|setup| setup.created_target);
-        Ok(created
-            .chain(filled)
-            .chain(database.map(|_| "the database, if that empties it".into()))
-            .collect())
-    }
-}
-
-/// Tables that the user supplied and Segue has written to.
-async fn filled_tables(workflow: &Workflow) -> Result<Vec<TableRecord>> {
-    let target = &*workflow.target;
-    let mut tables = state::all::<TableRecord>(target).await?;
-    // Until a move has found them empty behind the fence, any rows in them are the user's.
-    let began = !state::all::<state::ChunkDone>(target).await?.is_empty()
-        || tables.iter().any(|table| !matches!(table.load, TableLoad::Pending));
-    tables.retain(|table| began && !table.created);
-    Ok(tables)
-}
-
 pub async fn complete(worker: &Worker, options: CompleteOptions) -> Result<()> {
     let (workflow, claim) = (&*worker.workflow, &worker.claim);
     let mut source = None;
@@ -134,16 +41,18 @@ pub async fn complete(worker: &Worker, options: CompleteOptions) -> Result<()> {
         && let Some(record) = workflow.fence_if_any(Role::Source).await?
     {
         let side = claim.take(workflow, Role::Source).await?;
-        if !record.completed {
+        source = Some(side);
+        if !record.completed && workflow.fence_if_any(Role::Target).await?.is_some() {
             // Under our epochs, nobody can be in the middle of going back.
             let term = worker.take_over().await?;
             if term.from.role == Role::Source {
-                return Err(Error::failed("the source takes writes again"));
+                let remedy = format!("segue switch {}", workflow.name);
+                return Err(Error::failed("the source takes writes again").hint(remedy));
             }
-            mark_completed(workflow, &term.to).await?;
             source = Some(term.to);
-        } else {
-            source = Some(side);
+        }
+        if let Some(side) = source.as_ref().filter(|_| !record.completed) {
+            mark_completed(workflow, side).await?;
         }
     }
     let target = claim.take(workflow, Role::Target).await?;
