@@ -16,8 +16,9 @@ mod visibility;
 mod write;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use segue_core::{Capture, Database, Fence, Result, Role, Selection, WorkflowName};
+use segue_core::{Capture, Database, Definitions, Fence, Result, Role, Selection, WorkflowName};
 use segue_pgclient::Config;
 
 use crate::error::Classify;
@@ -34,6 +35,9 @@ pub struct Postgres {
     helpers: Arc<Helpers>,
     readers: Arc<Pool>,
     writers: Arc<Pool>,
+    bulk_has_failed: Arc<AtomicBool>,
+    /// With the stamp from before they were read.
+    last_definitions: Arc<tokio::sync::Mutex<Option<(String, Definitions)>>>,
 }
 
 impl Postgres {
@@ -55,7 +59,16 @@ impl Postgres {
     ) -> Self {
         let pool = |purpose| Pool::new(config.clone(), role, helpers.clone(), purpose);
         let (readers, writers) = (pool(Purpose::General), pool(Purpose::Writing));
-        Self { config, role, selection, helpers, readers, writers }
+        Self {
+            config,
+            role,
+            selection,
+            helpers,
+            readers,
+            writers,
+            bulk_has_failed: Arc::default(),
+            last_definitions: Arc::default(),
+        }
     }
 
     /// Another database on the same server, reached with the same account.

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use segue_core::{Error, Result, Role, TableName, WorkflowName};
-use segue_pgclient::{Config, Connection, Outcome, Row};
+use segue_pgclient::{Config, Connection, Outcome, Param, Row};
 use serde::de::DeserializeOwned;
 
 use crate::Postgres;
@@ -72,6 +72,12 @@ impl Pool {
 
     pub async fn get(self: &Arc<Self>) -> Result<Session> {
         self.try_get().await.classify(self.role)
+    }
+
+    /// Prefers a connection that has `sql` prepared: planning a catalog query outlasts running it.
+    pub async fn get_for(self: &Arc<Self>, sql: &str) -> Result<Session> {
+        self.idle().sort_by_key(|connection| connection.has_prepared(sql));
+        self.get().await
     }
 
     /// Closes the idle connections, as dropping their database requires.
@@ -157,7 +163,9 @@ impl Session {
         sql: &str,
         params: &[&str],
     ) -> Result<Vec<T>> {
-        let rows = self.rows(&format!("SELECT to_json(q) FROM ({sql}) q"), params).await?;
+        let params: Vec<_> = params.iter().map(|param| Param::Text(param)).collect();
+        self.queue(&as_records(sql), &params);
+        let rows = self.sync().await.classify(self.role())?.remove(0).rows;
         let record = |row: &Row| {
             serde_json::from_slice(row.bytes(0).unwrap_or_default()).map_err(|error| {
                 Error::failed(format!("{}: cannot read the catalog: {error}", self.role()))
@@ -197,6 +205,10 @@ impl Session {
             rest = (rest * 2).min(Duration::from_secs(1));
         }
     }
+}
+
+pub fn as_records(sql: &str) -> String {
+    format!("SELECT to_json(q) FROM ({sql}) q")
 }
 
 impl Deref for Session {

@@ -9,7 +9,8 @@ use std::{io, thread};
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 
-/// One thread keeps several cores' worth of servers and clients busy.
+/// One thread keeps several cores' worth of servers and clients busy. A second one fills the
+/// gaps while the first waits for a core.
 const CORES_PER_THREAD: usize = 4;
 const MAX_THREADS: usize = 8;
 
@@ -28,7 +29,7 @@ impl Workers {
             thread::Builder::new().name("proxy".into()).spawn(move || runtime.block_on(dropped))?;
             Ok((handle, alive))
         };
-        let count = (cores / CORES_PER_THREAD).clamp(1, MAX_THREADS);
+        let count = (cores / CORES_PER_THREAD).clamp(cores.min(2), MAX_THREADS);
         let threads = (0..count).map(start).collect::<io::Result<_>>()?;
         Ok(Self { threads, turn: AtomicUsize::new(0) })
     }

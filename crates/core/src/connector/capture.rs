@@ -65,4 +65,7 @@ pub struct LogUsage {
 pub trait Changes: Send {
     /// Cancel-safe. An empty block reports progress through log that concerns other tables.
     async fn next(&mut self) -> Result<Block>;
+
+    /// Whether much more was in the log already when the last block was read.
+    fn is_behind(&self) -> bool;
 }

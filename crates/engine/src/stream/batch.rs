@@ -75,6 +75,10 @@ impl<S: Sink> Batcher<S> {
         Ok(())
     }
 
+    pub fn is_overdue(&self) -> bool {
+        self.last_commit.elapsed() >= IDLE_COMMIT_INTERVAL
+    }
+
     fn add(&mut self, block: Block) {
         self.bytes += block.bytes.len();
         self.blocks.push(block);
@@ -95,7 +99,7 @@ impl<S: Sink> Batcher<S> {
         let ends = || whole.iter().rev().filter_map(|block| block.end);
         // A backlog is read from a boundary that may lie before our start.
         let position = ends().next().map_or(self.reached, |end| end.position.max(self.reached));
-        let overdue = position > self.durable && self.last_commit.elapsed() >= IDLE_COMMIT_INTERVAL;
+        let overdue = position > self.durable && self.is_overdue();
         if bytes > 0 || self.wrote_piece || overdue {
             let committed_at_micros = ends().find_map(|end| end.committed_at_micros);
             self.sink.commit(&whole, Boundary { position, committed_at_micros }).await?;

@@ -74,7 +74,7 @@ impl Link {
 }
 
 enum Item {
-    Block(Block, OwnedSemaphorePermit),
+    Block { block: Block, room: OwnedSemaphorePermit, is_behind: bool },
     Aligned(Box<dyn Snapshot>, Position, Reply),
     Failed(Error),
 }
@@ -109,10 +109,13 @@ pub async fn follow<S: Sink + 'static>(
     let run = async move {
         let _task = task;
         loop {
+            // Larger batches fold better, so while more is on its way it is worth waiting for.
+            let mut may_wait = false;
             match tokio::time::timeout(IDLE_COMMIT_INTERVAL, queue.recv()).await {
-                Ok(Some(Item::Block(block, room))) => {
+                Ok(Some(Item::Block { block, room, is_behind })) => {
                     drop(room);
                     batcher.push(block).await?;
+                    may_wait = is_behind && !batcher.is_overdue();
                 }
                 Ok(Some(Item::Aligned(snapshot, position, reply))) => {
                     batcher.flush().await?;
@@ -124,7 +127,7 @@ pub async fn follow<S: Sink + 'static>(
                 Ok(None) => return Err(ended()),
                 Err(_idle) => {}
             }
-            let drained = queue.is_empty();
+            let drained = queue.is_empty() && !may_wait;
             if drained {
                 batcher.flush().await?;
             }
@@ -177,7 +180,9 @@ impl Pump {
     async fn pass_on(&mut self, block: Block) -> Result<()> {
         let size = (block.bytes.len() + BLOCK_OVERHEAD_BYTES).min(QUEUE_BYTES as usize);
         let room = self.room.clone().acquire_many_owned(size as u32).await.map_err(|_| ended())?;
-        self.items.send(Item::Block(block, room)).map_err(|_| ended())
+        self.items
+            .send(Item::Block { block, room, is_behind: self.changes.is_behind() })
+            .map_err(|_| ended())
     }
 
     /// Transactions become visible in another order than they are logged, so a position alone does

@@ -74,9 +74,10 @@ impl Pause {
     pub async fn warm_up(&self) -> Result<()> {
         let (from, to) = (&self.live.term.from, &self.live.term.to);
         tokio::try_join!(
+            biased;
+            from.database.stamp(),
             self.carry(0),
             self.live.link.catch_up(),
-            from.database.stamp(),
             to.database.stamp()
         )
         .map(drop)
@@ -182,7 +183,7 @@ impl Pause {
                 .hint("try again"))
         };
         let all = async {
-            tokio::try_join!(self.live.link.catch_up(), self.carry(COUNTER_HEADROOM), unchanged)
+            tokio::try_join!(biased; unchanged, self.carry(COUNTER_HEADROOM), self.live.link.catch_up())
                 .map(drop)
         };
         self.in_time("applying the last changes", failpoint::around("switch.catch_up", all)).await

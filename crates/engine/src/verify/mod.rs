@@ -145,7 +145,7 @@ async fn compare_group(live: &Live, ranges: &[Range]) -> Result<Vec<(TableName, 
 /// The live tables with today's sizes, and the receiving side's columns checked again.
 pub async fn current_pairs(live: &Live) -> Result<Vec<Pair>> {
     let term = &live.term;
-    let (writable, receiving) = tokio::try_join!(list_tables(&term.from), list_tables(&term.to))?;
+    let (writable, receiving) = (list_tables(&term.from).await?, list_tables(&term.to).await?);
     let pair = |old: &Pair| {
         let from = writable.get(&old.from.name).unwrap_or(&old.from);
         let pair = Pair::new(old.record.clone(), from, &term.to, &receiving);

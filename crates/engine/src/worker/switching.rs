@@ -1,10 +1,15 @@
 //! A worker's part in moving traffic.
 
+use std::time::Duration;
+
 use segue_core::{Direction, Error, Result, Role};
 
 use super::Worker;
 use crate::switch::{admit, prepare};
 use crate::{SwitchOptions, SwitchReport, retry};
+
+/// Starting a term keeps both servers busy, so the clients that have waited get a head start.
+const CLIENTS_FIRST: Duration = Duration::from_millis(100);
 
 impl Worker {
     /// Fails with the old side writable, or with [`BothFenced`](segue_core::ErrorKind::BothFenced).
@@ -57,7 +62,9 @@ impl Worker {
         let result = pause.run().await;
         drop((pausing, fences));
         // The next term streams the other way, or settles what this one could not.
-        drop(self.suspend().await);
+        let suspended = self.suspend().await;
+        tokio::time::sleep(CLIENTS_FIRST).await;
+        drop(suspended);
         result.map(|report| SwitchReport { warnings, ..report })
     }
 

@@ -42,6 +42,10 @@ impl Connection {
         self.pipeline.items += 1;
     }
 
+    pub fn has_prepared(&self, sql: &str) -> bool {
+        self.statements.contains(sql)
+    }
+
     /// Adds a `COPY … FROM STDIN` with all its data.
     pub fn queue_copy_in(&mut self, sql: &str, data: &[u8]) {
         self.queue(sql, &[]);

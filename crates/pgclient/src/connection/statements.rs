@@ -18,6 +18,10 @@ pub(super) struct Statements {
 }
 
 impl Statements {
+    pub fn contains(&self, sql: &str) -> bool {
+        self.names.contains_key(sql)
+    }
+
     /// The name to bind, after encoding a Parse if the statement needs one.
     pub fn prepare(&mut self, sql: &str, request: &mut BytesMut) -> io::Result<&str> {
         if !self.names.contains_key(sql) {

@@ -4,7 +4,6 @@ use foldhash::HashMap;
 use segue_core::{Block, BlockWriter, Boundary, Cell, Event, Position, Row, Table, TableId};
 use segue_wire::Malformed;
 use segue_wire::pgoutput::{self, Message, RelationColumn, Tuples};
-use segue_wire::replication::{self, ServerMessage};
 
 use crate::catalog::relation;
 
@@ -28,6 +27,7 @@ pub struct Decoder {
     out: BlockWriter,
     reached: Position,
     in_transaction: bool,
+    is_repeat: bool,
     /// Transactions begun since the caller last cleared this.
     pub begun: Vec<u32>,
     tuples: Tuples<'static>,
@@ -44,10 +44,15 @@ impl Decoder {
             out: BlockWriter::default(),
             reached: start,
             in_transaction: false,
+            is_repeat: false,
             begun: Vec::new(),
             tuples: Tuples::default(),
             packed: Default::default(),
         }
+    }
+
+    pub fn reached(&self) -> Position {
+        self.reached
     }
 
     pub fn take(&mut self) -> impl Iterator<Item = Block> + use<> {
@@ -55,20 +60,19 @@ impl Decoder {
         self.out.take()
     }
 
-    pub fn feed(&mut self, payload: &[u8]) -> Result<(), Malformed> {
-        match replication::parse(payload)? {
-            ServerMessage::Data(data) => {
-                let mut tuples = std::mem::take(&mut self.tuples).recycle();
-                let message = pgoutput::parse(data, &mut tuples)?;
-                self.handle(message, &mut tuples)?;
-                self.tuples = tuples.recycle();
-            }
-            ServerMessage::Keepalive { sent } if !self.in_transaction && sent > self.reached => {
-                self.reach(sent, None);
-            }
-            ServerMessage::Keepalive { .. } => {}
-        }
+    pub fn feed(&mut self, data: &[u8]) -> Result<(), Malformed> {
+        let mut tuples = std::mem::take(&mut self.tuples).recycle();
+        let message = pgoutput::parse(data, &mut tuples)?;
+        self.handle(message, &mut tuples)?;
+        self.tuples = tuples.recycle();
         Ok(())
+    }
+
+    /// Notes that the server has sent all transactions before `position`.
+    pub fn pass(&mut self, position: Position) {
+        if !self.in_transaction && position > self.reached {
+            self.reach(position, None);
+        }
     }
 
     fn reach(&mut self, position: Position, committed_at_micros: Option<i64>) {
@@ -78,6 +82,9 @@ impl Decoder {
 
     fn handle(&mut self, message: Message<'_>, tuples: &mut Tuples<'_>) -> Result<(), Malformed> {
         match message {
+            // Reading in bulk begins before our start, and may end after the stream's.
+            Message::Begin { commit, .. } if commit < self.reached => self.is_repeat = true,
+            Message::Commit { .. } if self.is_repeat => self.is_repeat = false,
             Message::Begin { commit, xid } => {
                 self.in_transaction = true;
                 self.begun.push(xid);
@@ -92,6 +99,7 @@ impl Decoder {
                     followed.layout = Layout::new(&followed.table, &columns);
                 }
             }
+            _ if self.is_repeat => {}
             Message::Insert { relation } => self.change(relation, Kind::Insert, tuples)?,
             Message::Update { relation, has_old } => {
                 self.change(relation, Kind::Update { has_old }, tuples)?;

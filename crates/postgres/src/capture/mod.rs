@@ -1,5 +1,6 @@
 //! Following the log: a publication, a logical slot, and the `pgoutput` stream.
 
+mod bulk;
 mod decode;
 mod publication;
 mod slot;

@@ -8,6 +8,9 @@ use crate::Postgres;
 use crate::error::Classify;
 use crate::sql::parse_position;
 
+/// Names the temporary copy of a slot.
+pub const BULK_SUFFIX: &str = "_bulk";
+
 #[derive(Deserialize)]
 pub struct Slot {
     pub name: String,
@@ -15,14 +18,23 @@ pub struct Slot {
     pub retained_bytes: u64,
     pub lost: bool,
     active: bool,
+    log_end: String,
+}
+
+impl Slot {
+    pub fn log_end(&self) -> Result<Position> {
+        parse_position(&self.log_end)
+    }
 }
 
 pub async fn describe(db: &Postgres) -> Result<Option<Slot>> {
     let sql = format!(
-        "SELECT slot_name AS name, confirmed_flush_lsn AS confirmed, active,
+        "SELECT slot_name AS name, confirmed_flush_lsn AS confirmed,
+           pg_current_wal_flush_lsn() AS log_end, active OR EXISTS (SELECT FROM pg_replication_slots b
+             WHERE b.slot_name = s.slot_name || '{BULK_SUFFIX}') AS active,
            greatest(pg_current_wal_lsn() - restart_lsn, 0)::bigint AS retained_bytes,
            coalesce(wal_status = 'lost', false) AS lost
-         FROM pg_replication_slots WHERE slot_name = {}",
+         FROM pg_replication_slots s WHERE slot_name = {}",
         db.helpers.slot_expression()
     );
     Ok(db.session().await?.records(&sql, &[]).await?.pop())
@@ -31,7 +43,8 @@ pub async fn describe(db: &Postgres) -> Result<Option<Slot>> {
 /// Ends whoever reads the slot: a frozen worker, or our own connection that has not noticed yet.
 async fn free(db: &Postgres) -> Result<Option<Slot>> {
     let end_reader = format!(
-        "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE slot_name = {}",
+        "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots
+         WHERE slot_name::text IN ({0}::text, {0} || '{BULK_SUFFIX}')",
         db.helpers.slot_expression()
     );
     for _ in 0..500 {
@@ -62,8 +75,8 @@ pub async fn retain(db: &Postgres, epoch: Epoch) -> Result<Checkpoint> {
     Ok(Checkpoint { timeline: db.timeline().await?, position: parse_position(&confirmed)? })
 }
 
-/// Returns the slot's name if it still has every transaction from `start` on.
-pub async fn claim(db: &Postgres, stream: &mut Connection, start: &Checkpoint) -> Result<String> {
+/// Returns the slot if it still has every transaction from `start` on.
+pub async fn claim(db: &Postgres, stream: &mut Connection, start: &Checkpoint) -> Result<Slot> {
     let gap = |cause: &str| {
         Err(Error::failed(format!("changes on the {} can no longer be read: {cause}", db.role)))
     };
@@ -83,11 +96,12 @@ pub async fn claim(db: &Postgres, stream: &mut Connection, start: &Checkpoint) -
     }
     match free(db).await? {
         None => gap("the replication slot is gone"),
-        Some(Slot { name, confirmed: Some(confirmed), lost: false, .. }) => {
-            if parse_position(&confirmed)? > start.position {
+        Some(slot @ Slot { confirmed: Some(_), lost: false, .. }) => {
+            if slot.confirmed.as_deref().map(parse_position).transpose()? > Some(start.position) {
+                let name = &slot.name;
                 return gap(&format!("replication slot {name} was created anew or read by others"));
             }
-            Ok(name)
+            Ok(slot)
         }
         Some(Slot { name, .. }) => {
             gap(&format!("the server has invalidated replication slot {name}"))

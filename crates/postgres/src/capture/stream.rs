@@ -9,22 +9,26 @@ use segue_core::{
     Acknowledge, Block, Changes, Checkpoint, Error, Position, Result, Table, TableId,
 };
 use segue_pgclient::{ReplicationReader, ReplicationWriter};
-use segue_wire::replication::status_update;
+use segue_wire::replication::{self, ServerMessage, status_update};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+use super::bulk::Bulk;
 use super::decode::Decoder;
 use super::slot;
 use crate::Postgres;
 use crate::error::Classify;
 use crate::session::{Purpose, Session};
+use crate::sql::parse_position;
 use crate::visibility::Visibility;
 
 const STATUS_INTERVAL: Duration = Duration::from_millis(200);
-/// The server sends each message by itself, and pays for waking us each time. While it is busy
-/// we stay asleep instead, and let the socket fill.
-const BUSY_READ_BYTES: std::ops::Range<usize> = 2 << 10..512 << 10;
-const BUSY_REST: Duration = Duration::from_millis(2);
+/// The server sends each message by itself, and pays for a packet and a wake-up each time. While
+/// it is busy we stay asleep instead. Once the socket is full, a message costs it a third.
+const BUSY_READ_BYTES: std::ops::Range<usize> = 2 << 10..1 << 20;
+const BUSY_REST: Duration = Duration::from_millis(1);
+const BEHIND_REST: Duration = Duration::from_millis(20);
+const BEHIND_BYTES: u64 = 4 << 20;
 /// Without a synchronous standby, a logged commit is visible within microseconds.
 const IMMEDIATE_ATTEMPTS: u64 = 2;
 
@@ -36,9 +40,12 @@ pub async fn open(
     let mut connection = db.readers.connect(Purpose::Replication).await.classify(db.role)?;
     let slot = slot::claim(db, &mut connection, start).await?;
     connection.batch("SET wal_sender_timeout = '60s'").await.classify(db.role)?;
+    let bulk = Bulk::open(db, &slot, start.position).await?;
     let sql = format!(
-        "START_REPLICATION SLOT {slot} LOGICAL {} (proto_version '1', publication_names '{}')",
-        start.position, db.helpers.publication
+        "START_REPLICATION SLOT {} LOGICAL {} (proto_version '1', publication_names '{}')",
+        slot.name,
+        bulk.as_ref().map_or(start.position, |bulk| bulk.end),
+        db.helpers.publication
     );
     let (reader, writer) = connection.copy_both(&sql).await.classify(db.role)?;
 
@@ -50,25 +57,33 @@ pub async fn open(
     let mut tasks = JoinSet::new();
     tasks.spawn(report(writer, durable.clone()));
     tasks.spawn(async move {
-        if let Err(error) = read(reader, decoder, session, &sender).await {
+        if let Err(error) = read(bulk, reader, decoder, session, &sender).await {
             let _ = sender.send(Err(error)).await;
         }
     });
     let acknowledge = move |position: Position| {
         durable.fetch_max(position.0, Ordering::Relaxed);
     };
-    Ok((Box::new(Stream { blocks, _tasks: tasks }), Arc::new(acknowledge)))
+    Ok((Box::new(Stream { blocks, is_behind: false, _tasks: tasks }), Arc::new(acknowledge)))
 }
 
 struct Stream {
-    blocks: mpsc::Receiver<Result<Block>>,
+    blocks: mpsc::Receiver<Result<(Block, bool)>>,
+    is_behind: bool,
     _tasks: JoinSet<()>,
 }
 
 #[async_trait]
 impl Changes for Stream {
     async fn next(&mut self) -> Result<Block> {
-        self.blocks.recv().await.unwrap_or_else(|| Err(Error::failed("the change stream ended")))
+        let ended = || Error::failed("the change stream ended");
+        let (block, is_behind) = self.blocks.recv().await.ok_or_else(ended)??;
+        self.is_behind = is_behind;
+        Ok(block)
+    }
+
+    fn is_behind(&self) -> bool {
+        self.is_behind
     }
 }
 
@@ -82,21 +97,30 @@ async fn report(mut writer: ReplicationWriter, durable: Arc<AtomicU64>) {
 }
 
 async fn read(
+    mut bulk: Option<Bulk>,
     mut reader: ReplicationReader,
     mut decoder: Decoder,
     mut session: Session,
-    blocks: &mpsc::Sender<Result<Block>>,
+    blocks: &mpsc::Sender<Result<(Block, bool)>>,
 ) -> Result<()> {
     let role = session.role();
-    let mut visible = visibility(&mut session).await?;
+    let unknown =
+        |_| Error::failed(format!("{role}: the change stream holds a message that is not known"));
+    let (mut visible, mut log_end) = look(&mut session).await?;
     loop {
-        let bytes = reader.fill().await.classify(role)?;
-        while let Some(payload) = reader.next().classify(role)? {
-            decoder.feed(payload).map_err(|_| {
-                Error::failed(format!(
-                    "{role}: the change stream holds a message that is not known"
-                ))
-            })?;
+        let mut bytes = 0;
+        if let Some(reading) = &mut bulk {
+            if !reading.read(&mut decoder).await?.map_err(unknown)? {
+                bulk = None;
+            }
+        } else {
+            bytes = reader.fill().await.classify(role)?;
+            while let Some(payload) = reader.next().classify(role)? {
+                match replication::parse(payload).map_err(unknown)? {
+                    ServerMessage::Data(data) => decoder.feed(data).map_err(unknown)?,
+                    ServerMessage::Keepalive { sent } => decoder.pass(sent),
+                }
+            }
         }
         // A commit is logged before it is visible, by as long as a synchronous standby takes.
         let mut attempts = 0_u64;
@@ -105,21 +129,24 @@ async fn read(
                 tokio::time::sleep(Duration::from_millis((attempts / 10).min(100))).await;
             }
             attempts += 1;
-            visible = visibility(&mut session).await?;
+            (visible, log_end) = look(&mut session).await?;
         }
         decoder.begun.clear();
+        let is_behind = decoder.reached().0 + BEHIND_BYTES < log_end.0;
         for block in decoder.take() {
-            if blocks.send(Ok(block)).await.is_err() {
+            if blocks.send(Ok((block, is_behind))).await.is_err() {
                 return Ok(());
             }
         }
         if BUSY_READ_BYTES.contains(&bytes) {
-            tokio::time::sleep(BUSY_REST).await;
+            tokio::time::sleep(if is_behind { BEHIND_REST } else { BUSY_REST }).await;
         }
     }
 }
 
-async fn visibility(session: &mut Session) -> Result<Visibility> {
-    session.queue(Visibility::QUERY, &[]);
-    session.sync().await.classify(session.role())?[0].rows[0].text(0).parse()
+/// What readers see now, and how far the log goes.
+async fn look(session: &mut Session) -> Result<(Visibility, Position)> {
+    session.queue(&format!("{}, pg_current_wal_flush_lsn()", Visibility::QUERY), &[]);
+    let row = &session.sync().await.classify(session.role())?[0].rows[0];
+    Ok((row.text(0).parse()?, parse_position(row.text(1))?))
 }

@@ -49,7 +49,7 @@ pub async fn read(db: &Postgres, tables: &[Table]) -> Result<Vec<Counter>> {
         .flat_map(|relation| relation.ancestors.iter().map(|(id, _)| *id).chain([relation.id]));
     let ids = array(lineages.map(|id| id.to_string()));
     let flags = [everything, !db.selection.lists_tables()].map(|flag| flag.to_string());
-    let mut session = db.session().await?;
+    let mut session = db.readers.get_for(READ).await?;
     session.queue(READ, &[Param::Text(&ids), Param::Text(&flags[0]), Param::Text(&flags[1])]);
 
     let mut counters = Vec::new();

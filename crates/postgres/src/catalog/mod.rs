@@ -39,13 +39,19 @@ impl Catalog for Postgres {
     }
 
     async fn stamp(&self) -> Result<String> {
-        let mut session = self.session().await?;
-        session.queue(include_str!("stamp.sql"), &[]);
+        const SQL: &str = include_str!("stamp.sql");
+        let mut session = self.readers.get_for(SQL).await?;
+        session.queue(SQL, &[]);
         Ok(session.sync().await.classify(self.role)?[0].rows[0].text(0).to_owned())
     }
 
     async fn definitions(&self) -> Result<Definitions> {
-        dump::definitions(self).await
+        // A dump costs the server, and a switch would otherwise take two just before its pause.
+        let (stamp, mut last) = (self.stamp().await?, self.last_definitions.lock().await);
+        if let Some((_, definitions)) = last.as_ref().filter(|(taken_at, _)| *taken_at == stamp) {
+            return Ok(definitions.clone());
+        }
+        Ok(last.insert((stamp, dump::definitions(self).await?)).1.clone())
     }
 
     async fn relation_names(&self) -> Result<BTreeSet<TableName>> {

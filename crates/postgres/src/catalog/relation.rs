@@ -5,6 +5,7 @@ use segue_core::{Column, Result, Table, TableName};
 use serde::Deserialize;
 
 use crate::Postgres;
+use crate::session::as_records;
 use crate::sql::quote_ident;
 
 /// A table as PostgreSQL's catalog has it.
@@ -72,7 +73,8 @@ pub fn relation(table: &Table) -> &Relation {
 impl Postgres {
     /// All of the users' tables, selected or not, partitioned parents too.
     pub(crate) async fn relations(&self) -> Result<Vec<Relation>> {
-        self.session().await?.records(include_str!("relations.sql"), &[]).await
+        const SQL: &str = include_str!("relations.sql");
+        self.readers.get_for(&as_records(SQL)).await?.records(SQL, &[]).await
     }
 }
 

@@ -47,6 +47,9 @@ FROM (
     UNION ALL SELECT oid, xmin::text FROM pg_event_trigger
     UNION ALL SELECT oid, xmin::text FROM pg_foreign_server
     UNION ALL SELECT oid, xmin::text FROM pg_cast WHERE oid >= 16384
+    UNION ALL SELECT oid, concat(datacl, datconnlimit, datdba) FROM pg_database
+        WHERE datname = current_database()
+    UNION ALL SELECT umid, concat(umoptions) FROM pg_user_mappings
     UNION ALL SELECT setrole, xmin::text FROM pg_db_role_setting
         WHERE setdatabase = (SELECT oid FROM pg_database WHERE datname = current_database())
 ) objects (id, version)

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use super::account::Account;
 use super::link::Link;
+use super::script::Script;
 use super::state::Portable;
 use crate::lock;
 use crate::traffic::{Layout, Seat};
@@ -51,6 +52,7 @@ pub struct Question {
 
 pub struct Survey {
     pub portable: Portable,
+    pub rehearsal: Script,
     /// What the session would lose.
     pub pins: Vec<String>,
     /// The databases to which it has connections that it would keep.

@@ -12,8 +12,10 @@ use super::{End, Frontend};
 use crate::lock;
 use crate::traffic::{Layout, Parts};
 
-/// Each login costs a server a process and both sides a key derivation.
-const LOGINS_AT_ONCE: usize = 8;
+/// Each login costs a server a process and both sides a key derivation, and the application is
+/// still at work. So only a crowd is served side by side.
+const SESSIONS_PER_LANE: usize = 16;
+const MOST_LOGINS_AT_ONCE: usize = 8;
 const SURVEYS_AT_ONCE: usize = 64;
 
 /// What a new route means for one type of traffic.
@@ -98,8 +100,8 @@ impl Frontend {
             };
             attempts.push(async move { runtime.spawn(attempt).await.ok()? });
         }
-        let outcomes: Vec<_> =
-            stream::iter(attempts).buffer_unordered(LOGINS_AT_ONCE).collect().await;
+        let lanes = attempts.len().div_ceil(SESSIONS_PER_LANE).clamp(1, MOST_LOGINS_AT_ONCE);
+        let outcomes: Vec<_> = stream::iter(attempts).buffer_unordered(lanes).collect().await;
         outcomes.into_iter().flatten().collect()
     }
 
@@ -120,6 +122,7 @@ impl Frontend {
             self.catalogs.catch_up(&mut link, &change.next.route).await?;
             if let Some(survey) = &survey {
                 survey.portable.restore(&mut link).await?;
+                link.run(&survey.rehearsal).await?;
                 if !link.channels.is_empty() {
                     *lock(&handle.listening) = Listening::Prepared;
                 }
@@ -195,7 +198,7 @@ async fn prove_logins(sessions: &[(Arc<Handle>, Arc<Move>)]) -> Vec<Finding> {
             ))
         });
     }
-    let outcomes: Vec<_> = stream::iter(attempts).buffered(LOGINS_AT_ONCE).collect().await;
+    let outcomes: Vec<_> = stream::iter(attempts).buffered(MOST_LOGINS_AT_ONCE).collect().await;
     let mut findings: Vec<_> = outcomes.into_iter().flatten().collect();
     findings.dedup();
     findings

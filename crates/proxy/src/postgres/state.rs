@@ -106,9 +106,7 @@ impl Portable {
         let has_run = link.pins.is_none();
         let routines = &link.catalog.routines().settings;
         let read_pins = with_pins && has_run;
-        // Before a server is left for good it is asked, whatever the statements suggested.
-        let read_settings = watch.settings_changed || read_pins || has_run && !routines.is_empty();
-        watch.has_built_in |= read_pins;
+        let read_settings = watch.settings_changed || has_run && !routines.is_empty();
         // For a listener this also collects the notifications that are still on their way.
         let read_channels =
             watch.listening_changed || read_pins || with_pins && !self.channels.is_empty();
@@ -120,7 +118,9 @@ impl Portable {
                 script.query(BUILT_IN_SETTINGS, &[user.as_bytes()]);
             }
             let names = Vec::from_iter(watch.custom_names.iter().map(String::as_str)).join(" ");
-            script.query(CUSTOM_SETTINGS, &[names.as_bytes()]);
+            if !names.is_empty() {
+                script.query(CUSTOM_SETTINGS, &[names.as_bytes()]);
+            }
         }
         if read_channels {
             script.query(CHANNELS, &[]);

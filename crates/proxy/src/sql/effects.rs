@@ -164,6 +164,8 @@ impl Effects {
             } else if token.is_any(&["listen", "unlisten"]) {
                 self.changes_listening = true;
             } else if token.is("execute") {
+                // Dynamic SQL may set anything, and the role matters most.
+                self.note("role".into(), true);
                 // Each level needs a quoting of its own, which bounds the depth by the text's length.
                 let text = tokens.clone().take(3).find(|it| it.text[0] == b'\'');
                 text.into_iter().for_each(|text| self.block(code.within(&text.value())));

@@ -80,8 +80,8 @@ fn settings_are_named_however_they_are_set() {
     ] {
         let effects = Effects::of(sql(text));
         assert_eq!(
-            (effects.settings, effects.keeps_settings),
-            (vec![name.into()], is_kept),
+            (effects.settings.last().map(String::as_str), effects.keeps_settings),
+            (Some(name), is_kept),
             "{text}"
         );
     }

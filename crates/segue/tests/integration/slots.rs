@@ -164,3 +164,35 @@ fn a_failover_that_loses_applied_changes_stops_the_stream() {
     running.source.execute("INSERT INTO t SELECT generate_series(100, 20000)");
     assert_demands_a_new_copy(&mut running);
 }
+
+#[test]
+fn a_large_backlog_is_read_in_bulk_and_each_transaction_arrives_once() {
+    // With one slot there is none to copy, and without temporary files the reading fails.
+    for (setting, value) in
+        [("work_mem", "4MB"), ("max_replication_slots", "1"), ("temp_file_limit", "1MB")]
+    {
+        let server =
+            Server::builder(NEWEST).setting(setting, value).setting("log_statement", "all");
+        let fixture = Fixture::on(&server.start(), &Server::shared(NEWEST));
+        let mut running = Running::streaming(filled(fixture, "CREATE TABLE k (t text)"), &[]);
+        running.stop();
+        // This one is applied, and the slot does not hear of it.
+        running.source.execute("INSERT INTO k VALUES ('early')");
+        running.resume_until_killed("apply.batch.after");
+        let mut open = running.source.client();
+        open.batch_execute("BEGIN; INSERT INTO k VALUES ('spanning')").unwrap();
+        running
+            .source
+            .execute("INSERT INTO k SELECT repeat('x', 1000) FROM generate_series(1, 20000)");
+
+        running.resume(&[]);
+        running.catch_up();
+        open.batch_execute("COMMIT").unwrap();
+        running.assert_converges();
+        let log = running.source.server().log();
+        assert_eq!(log.contains("get_binary_changes"), setting != "max_replication_slots");
+        eventually("the copy of the slot is gone", || {
+            running.source.scalar("SELECT count(*) = 1 FROM pg_replication_slots")
+        });
+    }
+}

@@ -50,10 +50,14 @@ fn with_segue(arena: &Arena, source: &Database) -> Vec<f64> {
     let mut workflow = Workflow::start(arena, source, &target);
     let proxy = Proxy::start(&workflow.segue, source);
     workflow.command("verify", &[]);
+    let mut pauses = Vec::new();
     let latencies = worst_latencies(arena, &proxy.url, |forward| {
         let report = workflow.command(if forward { "switch" } else { "reverse" }, &["--json"]);
-        eprint!("  {:.1}", report.json()["pause_ms"].as_f64().unwrap_or_default());
+        pauses.extend(report.json()["pause_ms"].as_f64());
     });
+    eprintln!("  Segue held writes for a median of {:.1} ms", quantile(&pauses, 0.5));
+    let undisturbed = worst_latencies(arena, &proxy.url, |_| {});
+    eprintln!("  with no switch, the median is {:.1} ms", quantile(&undisturbed, 0.5));
     workflow.wait();
     assert_same_rows(source, &target);
     workflow.abort();
@@ -99,6 +103,6 @@ fn worst_latencies(arena: &Arena, url: &str, mut switch: impl FnMut(bool)) -> Ve
             worst[index] = f64::max(worst[index], micros / 1000.0);
         }
     }
-    eprintln!("\n  clients saw {worst:.1?}");
+    eprintln!("  clients saw {worst:.1?}");
     worst
 }

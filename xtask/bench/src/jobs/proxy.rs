@@ -2,7 +2,6 @@ use segue_testkit::{NEWEST, PgBouncer, Process, Role, program};
 
 use super::SEGUE;
 use crate::arena::Arena;
-use crate::datasets;
 use crate::report::Report;
 use crate::samples::{Samples, in_turn};
 use crate::workflow::Proxy;
@@ -10,10 +9,15 @@ use crate::workflow::Proxy;
 const PGBOUNCER: &str = "PgBouncer";
 const DIRECT: &str = "direct";
 const CLIENTS: u32 = 16;
-const QUERIES: u32 = 200_000;
+const QUERIES: u32 = 100_000;
+/// The contenders are close, and machines are noisy.
+const ROUNDS_PER_RUN: u32 = 3;
 
 pub fn measure(arena: &Arena, report: &mut Report) {
-    let source = datasets::bank(arena);
+    // On a large table each new server process would spend the run mapping its pages, which
+    // PgBouncer's pooled ones have done once.
+    let source = arena.source.database();
+    source.init_pgbench(1);
     let segue = arena.has_segue().then(|| arena.segue());
     let proxy = segue.as_ref().map(|segue| Proxy::start(segue, &source));
     // Session pooling is its fastest mode, and the one that every version has prepared statements in.
@@ -24,7 +28,7 @@ pub fn measure(arena: &Arena, report: &mut Report) {
 
     for protocol in ["simple", "prepared"] {
         let mut samples = Samples::default();
-        for run in 0..arena.runs {
+        for run in 0..arena.runs * ROUNDS_PER_RUN {
             for (name, url) in in_turn(&contenders, run) {
                 samples.record(name, seconds_for_queries(arena, protocol, url));
             }

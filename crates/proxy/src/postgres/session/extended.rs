@@ -22,6 +22,7 @@ impl Session {
         let Parse { name, sql, types } = Parse::decode(body)?;
         let statement = Arc::new(Statement::parsed(name, self.sql(sql), types));
         self.place_to_describe(&statement)?;
+        self.recent.note(sql);
         let replaced = self.portable.statements.insert(statement.name.clone(), statement.clone());
         let link = &mut self.links[0];
         link.prepared.insert(statement.name.clone(), Prepared::Statement(statement.id));

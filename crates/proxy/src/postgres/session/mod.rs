@@ -8,6 +8,7 @@ mod extended;
 mod moving;
 mod names;
 mod placing;
+mod recent;
 mod replies;
 mod requests;
 
@@ -23,6 +24,7 @@ use tokio::time::Sleep;
 use self::exchange::Exchange;
 use self::names::Names;
 use self::placing::Transaction;
+use self::recent::Recent;
 use super::account::Account;
 use super::handle::Handle;
 use super::link::{Link, Parameters};
@@ -54,6 +56,7 @@ pub struct Session {
     portable: Portable,
     watch: Watch,
     names: Names,
+    recent: Recent,
     /// The ParameterStatus values that the client has been told.
     reported: Parameters,
     backslash_escapes: bool,
@@ -107,6 +110,7 @@ impl Session {
             portable: Portable::default(),
             watch: Watch::default(),
             names: Names::default(),
+            recent: Recent::default(),
             reported: Parameters::new(),
             backslash_escapes: false,
             doubts_types: false,

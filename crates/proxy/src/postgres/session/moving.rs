@@ -20,6 +20,8 @@ use crate::traffic::{Layout, Parts};
 /// Idle sessions leave the pause to those that have work, and do not all move at once.
 const IDLE_DELAY_MILLISECONDS: u64 = 100;
 const IDLE_SPREAD_MILLISECONDS: u64 = 500;
+/// Keeps sessions with neighbouring ids apart.
+const SCATTER: u64 = 191;
 const UNNAMED_SETTING: &str = "a setting whose name was computed";
 
 impl Session {
@@ -82,10 +84,14 @@ impl Session {
         if listens || !lock(&self.handle.suspected_pins).is_empty() {
             return self.tidy().await;
         }
-        let delay = IDLE_DELAY_MILLISECONDS + self.pass.seat.id % IDLE_SPREAD_MILLISECONDS;
-        self.tidy_timer
-            .get_or_insert_with(|| Box::pin(tokio::time::sleep(Duration::from_millis(delay))));
+        let delay = self.idle_delay();
+        self.tidy_timer.get_or_insert_with(|| Box::pin(tokio::time::sleep(delay)));
         Ok(())
+    }
+
+    fn idle_delay(&self) -> Duration {
+        let spread = self.pass.seat.id.wrapping_mul(SCATTER) % IDLE_SPREAD_MILLISECONDS;
+        Duration::from_millis(IDLE_DELAY_MILLISECONDS + spread)
     }
 
     async fn answer_questions(&mut self) -> Result<(), End> {
@@ -213,7 +219,14 @@ impl Session {
         }
         self.deliver_notifications();
         self.has_active_link &= self.links.first().is_some_and(|link| !link.is_obsolete(&layout));
-        self.links.retain(|link| !link.is_obsolete(&layout));
+        let obsolete: Vec<_> =
+            self.links.extract_if(.., |link| link.is_obsolete(&layout)).collect();
+        // A server process that exits is busy for a while, and the pause has only just ended.
+        let delay = self.idle_delay();
+        tokio::spawn(async move {
+            tokio::time::sleep(delay).await;
+            drop(obsolete);
+        });
         self.links.iter_mut().for_each(|link| link.is_home = link.database == layout.home());
         self.is_tidy = true;
         Ok(())
@@ -240,6 +253,8 @@ impl Session {
         if self.has_active_link {
             self.frontend.catalogs.ensure(&mut self.links[0], &next.route).await?;
         }
+        // Here there is time to ask, whatever the statements suggested.
+        self.watch.note_reported();
         let mut pins = self.pins_lost_under(next).await?;
         if pins.is_empty() && self.watch.has_unnamed_setting {
             pins.push(UNNAMED_SETTING.to_owned());
@@ -250,7 +265,12 @@ impl Session {
         }
         let kept = self.links.iter().filter(|link| !link.is_obsolete(next));
         let connected = kept.map(|link| link.database).collect();
-        Ok(Survey { portable: self.portable.clone(), pins, connected })
+        Ok(Survey {
+            portable: self.portable.clone(),
+            rehearsal: self.recent.rehearsal(),
+            pins,
+            connected,
+        })
     }
 }
 

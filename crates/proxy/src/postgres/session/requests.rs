@@ -211,6 +211,7 @@ impl Session {
             self.transaction.opening.simple(sql.text);
         }
         self.note(&effects);
+        self.recent.note(sql.text);
         self.plan(sql, &effects);
         self.forget_unnamed_statement();
         self.send(Request::Simple { looks_up_types: effects.looks_up_types });
