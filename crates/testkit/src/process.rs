@@ -8,6 +8,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use rustix::process::{self as system, Pid};
+use rustix::pty::{self, OpenptFlags};
 use tempfile::TempDir;
 
 use crate::scratch::{Watched, read_log, temp_folder};
@@ -56,13 +57,30 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(command: &mut Command) -> Self {
+        Self::spawn_with(command, Stdio::from)
+    }
+
+    /// Gives it a terminal as its stderr.
+    pub fn spawn_on_terminal(mut command: Command) -> Self {
+        Self::spawn_with(&mut command, |mut log| {
+            let controller =
+                pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).expect("a terminal");
+            pty::grantpt(&controller).and_then(|()| pty::unlockpt(&controller)).expect("unlock it");
+            let name = pty::ptsname(&controller, []).expect("its name");
+            let terminal = File::options().write(true).open(&*name.to_string_lossy());
+            std::thread::spawn(move || std::io::copy(&mut File::from(controller), &mut log));
+            terminal.expect("open the terminal").into()
+        })
+    }
+
+    fn spawn_with(command: &mut Command, stderr: impl FnOnce(File) -> Stdio) -> Self {
         let logs = temp_folder();
         let log = |name| File::create(logs.path().join(name)).expect("create a log file");
         let description = describe(command);
         let child = command
             .stdin(Stdio::null())
             .stdout(log("stdout"))
-            .stderr(log("stderr"))
+            .stderr(stderr(log("stderr")))
             .spawn()
             .unwrap_or_else(|error| panic!("cannot start `{description}`: {error}"));
         let watched = Some(Watched::new(&child, "KILL"));

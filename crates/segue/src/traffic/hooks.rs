@@ -22,6 +22,12 @@ pub struct Hooks {
     timeout: Option<Duration>,
 }
 
+impl Hooks {
+    pub fn follow_a_switch(&self) -> bool {
+        self.after_switch.is_some() || self.on_undo.is_some()
+    }
+}
+
 impl Entry for Hooks {
     const KEY: &'static str = "hooks";
 }

@@ -17,7 +17,7 @@ use segue_engine::{Traffic, TrafficChange, Workflow};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use self::hooks::{HookName, run_hook};
+use self::hooks::{HookName, Hooks, run_hook};
 use self::membership::Membership;
 use self::proxies::{Proxies, ProxyRequest};
 use self::routes::StoredRoute;
@@ -183,7 +183,9 @@ impl Traffic for Clients {
         self.pause.lock().await.holds.clear();
         let Some(change) = followed? else { return Ok(()) };
         let direction = change.direction;
-        self.stored.put(&Unsettled { change, is_routed: true }).await?;
+        if self.stored.get::<Hooks>().await?.is_some_and(|hooks| hooks.follow_a_switch()) {
+            self.stored.put(&Unsettled { change, is_routed: true }).await?;
+        }
         let hook =
             if writable == direction.to() { HookName::AfterSwitch } else { HookName::OnUndo };
         run_hook(&self.stored, &self.workflow, hook, direction).await?;

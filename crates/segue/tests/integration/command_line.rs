@@ -8,6 +8,7 @@ use segue_testkit::{
     Database, NEWEST, Output, Process, Role, Server, assert_same, program, search_path, temp_folder,
 };
 
+use crate::failpoints::Gate;
 use crate::shop::shop;
 use crate::support::{Fixture, segue};
 
@@ -144,4 +145,26 @@ fn assert_no_secret(output: &Output) {
 fn write_file(path: &Path, text: &str, mode: u32) {
     fs::write(path, text).unwrap();
     fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
+}
+
+#[test]
+fn progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere() {
+    for on_terminal in [true, false] {
+        let fixture = shop();
+        let gate = Gate::at("copy.chunk.before");
+        let mut copy = gate.hold(|rules| {
+            let mut command = fixture.segue.command();
+            command.args(["copy", "--from", &fixture.from, "--to", &fixture.to]);
+            command.envs(rules.iter().copied()).env("TERM", "xterm");
+            if on_terminal {
+                Process::spawn_on_terminal(command)
+            } else {
+                Process::spawn(&mut command)
+            }
+        });
+        copy.wait_for_log("copying, 0%");
+        gate.open();
+        let output = copy.wait().ok();
+        assert_eq!(output.stderr.contains('░'), on_terminal, "{output}");
+    }
 }

@@ -11,6 +11,7 @@ mod placing;
 mod recent;
 mod replies;
 mod requests;
+mod statements;
 
 use std::future::poll_fn;
 use std::pin::Pin;
