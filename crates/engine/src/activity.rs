@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
+use segue_core::Error;
 use serde::{Deserialize, Serialize};
 
 const RATE_WINDOW: Duration = Duration::from_secs(5);
@@ -49,6 +50,11 @@ impl Activity {
             }
             (inner.doing, inner.work, inner.lag) = (doing.to_owned(), None, None);
         });
+    }
+
+    pub(crate) fn interrupt(&self, cause: &Error) {
+        let doing = format!("trying again after: {cause}");
+        self.with(|inner| *inner = Inner { doing, ..Inner::default() });
     }
 
     /// Begins work of `total` units, of which an earlier run did `done`.

@@ -13,6 +13,8 @@ pub const PATIENCE: Duration = Duration::from_secs(30);
 /// Bounds work that runs for long before each failure.
 const MOST_ATTEMPTS: usize = 20;
 
+pub const LOST_SIDE: &str = "if a side is gone for good, see \"Losing a server\" in the runbook";
+
 pub struct Backoff {
     rest: Duration,
     failing_since: Option<Instant>,

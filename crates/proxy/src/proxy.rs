@@ -150,6 +150,10 @@ impl Proxy {
         tokio::join!(self.0.board.close(grace), async { drop(close_listener.await) });
     }
 
+    pub fn cell(&self) -> Option<&str> {
+        self.0.board.cell()
+    }
+
     /// How many clients are logged in.
     pub fn clients(&self) -> usize {
         self.0.frontend.clients()

@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use segue_control::Holder;
-use segue_core::{Error, Result};
+use segue_core::{Error, ErrorKind, Result};
 use segue_engine::{CompleteOptions, SwitchOptions};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::host::Host;
+use crate::host::{Host, stop_signal};
 use crate::output::Output;
 use crate::stored::Stored;
 
@@ -44,7 +44,11 @@ pub async fn send<T: DeserializeOwned>(
     let began = Instant::now();
     let reply = loop {
         if let Some(holder) = stored.holder().await? {
-            if let Some(reply) = ask(stored, &holder, &request).await {
+            let reply = tokio::select! {
+                reply = ask(stored, &holder, &request) => reply,
+                error = outlast_a_signal(), if matches!(request, Request::Switch(_)) => return Err(error),
+            };
+            if let Some(reply) = reply {
                 break reply?;
             }
         } else if (!matches!(request, Request::Wait) || began.elapsed() > WORKER_START_GRACE)
@@ -61,6 +65,18 @@ pub async fn send<T: DeserializeOwned>(
         Error::failed(format!("cannot read the worker's reply: {error}"))
             .hint("run the same version of Segue as the worker")
     })
+}
+
+/// The worker carries a switch through, and whoever interrupts must not think otherwise.
+async fn outlast_a_signal() -> Error {
+    stop_signal().await;
+    tracing::warn!(
+        "a switch cannot be taken back; waiting for its outcome, or interrupt again to leave"
+    );
+    stop_signal().await;
+    let message =
+        "interrupted; the worker goes on with the switch, and its outcome is not known here";
+    Error::new(ErrorKind::BothFenced, message).hint("segue show tells")
 }
 
 /// `None` if the holder went away or lost its lease before it answered.

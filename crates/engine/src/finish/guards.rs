@@ -5,10 +5,9 @@ use segue_core::{Error, FenceRecord, Finding, Result, Role};
 use super::CompleteOptions;
 use crate::Workflow;
 use crate::load::steps::by_progress;
+use crate::retry::LOST_SIDE;
 use crate::state::{self, Setup, TableLoad, TableRecord};
 use crate::workflow::fence;
-
-const LOST_SIDE: &str = "if a side is gone for good, see \"Losing a server\" in the runbook";
 
 impl Workflow {
     /// `None` also if the database is gone.
@@ -65,7 +64,7 @@ impl Workflow {
         let target = self.fence_if_any(Role::Target).await?;
         let switched = match (&source, &target) {
             (_, Some(target)) => target.state.open,
-            (Some(source), None) => source.completed || (resumed && !source.state.open),
+            (Some(source), None) => source.completed || resumed,
             // Either all is cleaned up, or nothing was ever set up.
             (None, None) => resumed,
         };
@@ -78,7 +77,7 @@ impl Workflow {
         Ok(())
     }
 
-    pub async fn may_abort(&self) -> Result<()> {
+    pub async fn may_abort(&self, keep_data: bool) -> Result<()> {
         let lost = |error: Error| if error.hint.is_some() { error } else { error.hint(LOST_SIDE) };
         let source = self.fence_if_any(Role::Source).await.map_err(lost)?;
         if source.as_ref().is_some_and(|source| source.state.open) {
@@ -94,6 +93,10 @@ impl Workflow {
                 "the source is closed, and the target has left the workflow",
             )
             .hint(format!("if the target takes writes: segue complete {name}; {LOST_SIDE}")));
+        }
+        // The source was opened by hand and freed, and now its lost target is back.
+        if keep_data && source.is_none() && self.source.exists().await? {
+            return Ok(());
         }
         if source.is_some_and(|source| source.completed) || target.is_some_and(|t| t.state.open) {
             let name = &self.name;

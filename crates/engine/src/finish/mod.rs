@@ -4,7 +4,7 @@ mod guards;
 
 use std::time::Duration;
 
-use segue_core::{Error, FenceRecord, FenceTimeouts, Part, Result, Role, Step};
+use segue_core::{Error, FenceRecord, FenceState, FenceTimeouts, Part, Result, Role, Step};
 use serde::{Deserialize, Serialize};
 
 use self::guards::filled_tables;
@@ -91,7 +91,9 @@ pub async fn complete(worker: &Worker, options: CompleteOptions) -> Result<()> {
 
 async fn mark_completed(workflow: &Workflow, source: &Side) -> Result<()> {
     let record = crate::switch::read_fence(workflow, Role::Source).await?;
-    let next = FenceRecord { completed: true, ..record.clone() };
+    // It is open only if it was lost while the target was opened by hand.
+    let state = FenceState { open: false, ..record.state };
+    let next = FenceRecord { completed: true, state, ..record.clone() };
     let change = source.fence()?.change(source.epoch, &record, &next, TIMEOUTS).await?;
     let change = change.ok_or_else(|| Error::transient("the source's fence has changed"))?;
     failpoint::around("finish.completed", change.commit()).await
@@ -102,19 +104,19 @@ async fn release(side: &Side) -> Result<()> {
 }
 
 /// Takes over the source and makes sure that it takes writes. `None` if the database is gone.
-pub async fn claim_open_source(worker: &Worker) -> Result<Option<Side>> {
+pub async fn claim_open_source(worker: &Worker, keep_data: bool) -> Result<Option<Side>> {
     let workflow = &worker.workflow;
     if !workflow.source.exists().await? {
-        workflow.may_abort().await?;
+        workflow.may_abort(keep_data).await?;
         return Ok(None);
     }
     let source = worker.claim.take(workflow, Role::Source).await?;
     if source.fence()?.read().await?.is_none_or(|record| record.state.open) {
-        workflow.may_abort().await?;
+        workflow.may_abort(keep_data).await?;
         return Ok(Some(source));
     }
     let term = worker.take_over().await?;
-    workflow.may_abort().await?;
+    workflow.may_abort(keep_data).await?;
     Ok(Some(term.from))
 }
 

@@ -76,6 +76,7 @@ impl Worker {
     ) -> Result<()> {
         retry::patiently(|| self.workflow.may_complete(options, resumed)).await?;
         if !resumed {
+            let _fences = self.fences.lock().await;
             self.settle_traffic(Role::Target).await;
             self.require_no_reads_on(Role::Source).await?;
         }
@@ -94,11 +95,15 @@ impl Worker {
         keep_data: bool,
         committed: impl Future<Output = Result<()>>,
     ) -> Result<Aborted> {
-        retry::patiently(|| self.workflow.may_abort()).await?;
+        retry::patiently(|| self.workflow.may_abort(keep_data)).await?;
+        if self.workflow.takes_writes(Role::Source).await.unwrap_or(false) {
+            let _fences = self.fences.lock().await;
+            self.settle_traffic(Role::Source).await;
+        }
         self.require_no_reads_on(Role::Target).await?;
         let _suspended = self.suspend().await;
         let _fences = self.fences.lock().await;
-        let source = retry::patiently(|| finish::claim_open_source(self)).await?;
+        let source = retry::patiently(|| finish::claim_open_source(self, keep_data)).await?;
         committed.await?;
         let aborted = finish::abort(self, source, keep_data).await?;
         self.standing.send_replace(Standing::Finished);

@@ -100,6 +100,7 @@ impl Worker {
                     return Err(error);
                 }
                 retry::announce(&error);
+                self.workflow.activity.interrupt(&error);
                 self.standing.send_replace(Standing::Retrying(error, backoff.failed()));
                 backoff.rest().await;
                 Ok(())
@@ -139,7 +140,7 @@ impl Worker {
                 Standing::Live(live) if live.is_current() => return Ok(live.clone()),
                 Standing::Retrying(error, since) if patience.is_some_and(|most| *since > most) => {
                     let kind = if error.is_transient() { ErrorKind::Failed } else { error.kind };
-                    return Err(error.clone().with_kind(kind));
+                    return Err(error.clone().with_kind(kind).or_hint(retry::LOST_SIDE));
                 }
                 Standing::Stopped(error) => return Err(error.clone()),
                 Standing::Finished => return Err(Error::failed("the workflow has ended")),

@@ -74,7 +74,9 @@ fn unreachable(db: &Postgres, error: &ClientError) -> Finding {
                       and let them in with pg_hba.conf and GRANT CONNECT";
         ("login", format!("{remedy}; try it with: {psql}"))
     } else if error.code() == Some(UNKNOWN_DATABASE) {
-        ("database", format!("correct the database's name in the URL; list them with: {psql} -l"))
+        let list =
+            format!("psql -l {}", shell_word(&db.config.with_database("postgres").redacted()));
+        ("database", format!("correct the database's name in the URL; list them with: {list}"))
     } else {
         ("connect", format!("correct the URL or start the server; try it with: {psql}"))
     };

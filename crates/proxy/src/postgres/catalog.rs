@@ -34,6 +34,9 @@ const TYPES: &str = "\
     UNION ALL SELECT 'type', oid::text, send, pg_catalog.convert_to(name, 'UTF8')
     FROM types WHERE (SELECT value FROM digest) <> $1";
 
+const RELATIONS: &str = "\
+    SELECT DISTINCT 'relation', pg_catalog.convert_to(relname, 'UTF8') FROM pg_catalog.pg_class
+    WHERE oid >= 16384::pg_catalog.oid AND relkind <> 't' AND relpersistence <> 't'";
 /// The client's own timeout must not end the reading of a large catalog.
 const NO_TIMEOUT: &str = "SELECT pg_catalog.set_config('statement_timeout', '0', true)";
 /// A new route does not repeat, inside the pause, the reading that its preparation has just done.
@@ -62,6 +65,8 @@ struct Catalog {
 struct Facts {
     types: Arc<TypeMap>,
     routines: Arc<Routines>,
+    /// Read only for a route with scopes.
+    relations: Arc<BTreeSet<String>>,
 }
 
 /// A connection's own copy, so that using it takes no lock.
@@ -75,6 +80,10 @@ pub struct View {
 impl View {
     pub fn types(&self) -> &TypeMap {
         &self.facts.types
+    }
+
+    pub fn has_relation(&self, name: &str) -> bool {
+        self.facts.relations.contains(name)
     }
 
     pub fn routines(&self) -> &Routines {
@@ -129,7 +138,13 @@ impl Catalogs {
                 catalog.is_behind.store(false, SeqCst);
                 let mut script = Script::default();
                 script.query(NO_TIMEOUT, &[]).query(TYPES, &[b""]).query(Routines::QUERY, &[]);
+                if !route.scopes.is_empty() {
+                    script.query(RELATIONS, &[]);
+                }
                 let rows = link.ask(&mut script, false).await?;
+                let names =
+                    rows.iter().filter(|row| row[0] == b"relation").map(|row| text(&row[1]));
+                lock(&catalog.facts).relations = Arc::new(names.collect());
                 lock(&catalog.facts).routines = Arc::new(Routines::new(&rows));
                 *lock(&catalog.read_at) = Some(Instant::now());
                 self.store_types(&catalog, &rows, &mut digest, true);

@@ -56,6 +56,17 @@ fn a_long_statement_is_read_unless_its_length_lies_outside_its_rows() {
 }
 
 #[test]
+fn a_sequence_is_named_by_a_literal_or_a_parameter_or_else_unknown() {
+    let relations = Relations::of(sql("SELECT setval(pg_get_serial_sequence($2, $1), 1)"));
+    let bound = relations.bound(|index| Some(["id", "s.t"][index].as_bytes()));
+    assert_eq!((names(&bound).as_str(), bound.is_opaque), ("s.t s.t", false));
+    assert!(relations.bound(|_| Some(b"16384")).is_opaque);
+    for call in ["nextval(name)", "nextval('q_' || 1)", "currval(format('%I', $1))"] {
+        assert!(Relations::of(sql(&format!("SELECT {call}"))).is_opaque, "{call}");
+    }
+}
+
+#[test]
 fn a_routine_names_its_tables_in_either_form() {
     let mut relations = Relations::default();
     relations.add_routine(&Routine::of(sql(

@@ -96,6 +96,13 @@ impl Layout {
         databases
     }
 
+    /// Each database in use with one of its parts, the home first.
+    pub fn places(&self) -> Vec<(DatabaseId, Parts)> {
+        let is_first = |&index: &usize| !self.databases[..index].contains(&self.databases[index]);
+        let firsts = (0..self.databases.len()).filter(is_first);
+        firsts.map(|index| (self.databases[index], Parts::only(index))).collect()
+    }
+
     pub fn servers(&self, database: DatabaseId) -> Vec<&str> {
         self.route.servers(database, self.traffic, self.cell.as_deref())
     }

@@ -56,7 +56,7 @@ pub async fn abort(stored: &Stored, keep_data: bool, yes: bool, output: &Output)
     if let Some(ending @ (Ending::Completed | Ending::Completing(_))) = stored.get().await? {
         return Err(crate::host::ended(stored, ending));
     }
-    workflow.may_abort().await?;
+    workflow.may_abort(keep_data).await?;
     let listed = if keep_data { Ok(Vec::new()) } else { workflow.abort_drops().await };
     let dropped = listed
         .unwrap_or_else(|_| vec!["all that Segue created there, if it can be reached".into()]);

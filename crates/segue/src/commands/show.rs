@@ -73,6 +73,6 @@ async fn report(stored: &Stored) -> Result<Report> {
         route = placement
             .map(|placement| RouteReport::new(stored_route.name, placement, target, proxies));
     }
-    let hook_owed = stored.get::<Unsettled>().await?.is_some();
-    Ok(Report::new(stored.name.clone(), status, worker, route, ending, hook_owed))
+    let unsettled = stored.get::<Unsettled>().await?;
+    Ok(Report::new(stored.name.clone(), status, worker, route, ending, unsettled))
 }

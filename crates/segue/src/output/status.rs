@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::route::RouteReport;
 use super::{progress, text};
 use crate::stored::Ending;
+use crate::traffic::Unsettled;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -17,6 +18,7 @@ pub struct Report {
     status: Status,
     worker: Option<WorkerReport>,
     route: Option<RouteReport>,
+    switching: bool,
     hook_owed: bool,
     /// The commands that are valid now.
     next: Vec<&'static str>,
@@ -36,8 +38,10 @@ impl Report {
         worker: Option<WorkerReport>,
         route: Option<RouteReport>,
         ending: Option<Ending>,
-        hook_owed: bool,
+        unsettled: Option<Unsettled>,
     ) -> Self {
+        let hook_owed = unsettled.is_some();
+        let switching = unsettled.is_some_and(|unsettled| !unsettled.is_routed);
         let verified = status.verification.as_ref().is_some_and(|verification| verification.holds);
         let mut next = match (status.stage, ending) {
             (_, Some(Ending::Completing(_))) => vec!["complete"],
@@ -66,7 +70,7 @@ impl Report {
         if worker.is_none() && ending.is_none() && status.stage != Stage::Completed {
             next.insert(0, "run");
         }
-        Self { workflow, status, worker, route, hook_owed, next }
+        Self { workflow, status, worker, route, switching, hook_owed, next }
     }
 
     pub fn list(reports: &[Self]) -> String {
@@ -94,15 +98,17 @@ impl Report {
             ("traffic", self.traffic()),
         ];
         if let Some(route) = &self.route {
-            let switched = status.writable == Some(Role::Target);
-            rows.extend([("", route.traffic(switched)), ("route", route.text())]);
+            rows.extend(status.writable.map(|side| ("", route.traffic(side == Role::Target))));
+            rows.push(("route", route.text()));
         }
         if !matches!(status.stage, Stage::Completed | Stage::Aborted) {
             rows.push(("worker", self.worker()));
             rows.extend(
                 status.lag_bytes.map(|lag| ("behind", format!("{} of log", text::bytes(lag)))),
             );
-            rows.push(("verified", self.verification()));
+            if self.is_reachable() {
+                rows.push(("verified", self.verification()));
+            }
         }
         if !self.next.is_empty() {
             rows.push(("next", format!("segue {} {}", self.next.join(" | "), self.workflow)));
@@ -136,6 +142,7 @@ impl Report {
     fn traffic(&self) -> String {
         let writes = match (self.status.writable, self.status.stage) {
             (Some(Role::Target), Stage::Completed) => "the target takes writes",
+            (Some(Role::Target), _) if !self.is_reachable() => "the target takes writes",
             (Some(Role::Target), _) if self.status.way_back => {
                 "the target takes writes; they stream back"
             }
@@ -146,7 +153,15 @@ impl Report {
             }
             (None, _) => "unknown",
         };
-        format!("{writes}{}", if self.hook_owed { "; a hook is still owed" } else { "" })
+        match (self.switching, self.hook_owed) {
+            (true, _) => format!("{writes}; a switch is under way"),
+            (_, true) => format!("{writes}; a hook is still owed"),
+            _ => writes.to_owned(),
+        }
+    }
+
+    fn is_reachable(&self) -> bool {
+        self.status.source.error.is_none() && self.status.target.error.is_none()
     }
 
     fn worker(&self) -> String {

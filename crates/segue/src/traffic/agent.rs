@@ -110,7 +110,7 @@ impl Agent {
 
     pub async fn answer(self: Arc<Self>, request: ProxyRequest, mut responder: Responder) {
         let _ = match request {
-            ProxyRequest::Ping => responder.send(&self.proxy.clients()).await,
+            ProxyRequest::Ping => responder.send(&(self.proxy.clients(), self.proxy.cell())).await,
             ProxyRequest::Inspect { next } => {
                 responder.send(&self.proxy.inspect(&next).await).await
             }

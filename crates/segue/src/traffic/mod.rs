@@ -133,8 +133,23 @@ impl Traffic for Clients {
             self.join().await?;
         }
         let (_, next, route) = self.preview(change).await?;
-        let mut findings =
-            Proxies::registered(&route).await?.by_answer().await.0.inspect(&next).await;
+        let (proxies, _) = Proxies::registered(&route).await?.by_answer().await;
+        let mut findings = proxies.inspect(&next).await;
+        if !change.cells.is_empty() {
+            let served: Vec<_> =
+                proxies.report().await.into_iter().filter_map(|it| it.cell).collect();
+            findings.extend(change.cells.iter().filter(|cell| !served.contains(cell)).map(
+                |cell| {
+                    let message = format!("no running proxy is in cell {cell}");
+                    Finding::choice(
+                        format!("cell:{cell}"),
+                        message,
+                        "correct its name",
+                        "route it all the same",
+                    )
+                },
+            ));
+        }
         let database = if role == Role::Source { &workflow.source } else { &workflow.target };
         let replicas = &self.stored.spec().await?.replicas[role as usize];
         findings.extend(replicas::lagging(&**database, replicas, change).await?);

@@ -22,7 +22,6 @@ const WORK_TIMEOUT: Duration = Duration::from_secs(60);
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ProxyRequest {
-    /// Answered with the number of clients.
     Ping,
     Inspect {
         next: Route,
@@ -44,6 +43,9 @@ pub enum ProxyRequest {
     },
 }
 
+/// Answers a ping: the number of clients, and the cell.
+type Pong = (usize, Option<String>);
+
 /// Starts the name of each proxy's lease and registration.
 pub fn owner_prefix(route: &WorkflowName) -> String {
     format!("proxy/{route}/")
@@ -57,6 +59,7 @@ pub struct ProxyReport {
     pub pid: u32,
     /// `None` if it does not answer.
     pub clients: Option<usize>,
+    pub cell: Option<String>,
 }
 
 impl Proxies {
@@ -77,9 +80,9 @@ impl Proxies {
 
     pub async fn report(&self) -> Vec<ProxyReport> {
         let answers = self.ask(&ProxyRequest::Ping, ANSWER_TIMEOUT).await;
-        let report = |(holder, answer): (&Holder, Option<(usize, _)>)| ProxyReport {
-            pid: holder.pid,
-            clients: answer.map(|(clients, _)| clients),
+        let report = |(holder, answer): (&Holder, Option<(Pong, _)>)| {
+            let (clients, cell) = answer.map(|answer| answer.0).unzip();
+            ProxyReport { pid: holder.pid, clients, cell: cell.flatten() }
         };
         self.0.iter().zip(answers).map(report).collect()
     }

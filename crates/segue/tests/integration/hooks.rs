@@ -144,3 +144,18 @@ fn recovery_runs_the_hook_that_a_crash_left_owed() {
         assert_eq!(hooked.calls(), ["before-pause forward", owed], "after {point}");
     }
 }
+
+#[test]
+fn an_interrupted_switch_says_that_it_goes_on_and_reports_its_outcome() {
+    let fixture = shop();
+    let _worker = fixture.stream(&[]);
+    let release = fixture.segue.control().join("release");
+    let hook = format!("until test -e {}; do sleep 0.05; done", release.display());
+    let mut switch = fixture.spawn("switch", &["--verify", "--before-pause", &hook], &[]);
+    eventually("the hook runs", || fixture.show()["switching"] == true);
+
+    switch.signal(segue_testkit::Signal::Interrupt);
+    switch.wait_for_log("waiting for its outcome");
+    std::fs::write(release, "").unwrap();
+    switch.wait().ok().says("the target takes writes now");
+}

@@ -168,11 +168,14 @@ fn a_failover_that_loses_applied_changes_stops_the_stream() {
 #[test]
 fn a_large_backlog_is_read_in_bulk_and_each_transaction_arrives_once() {
     // With one slot there is none to copy, and without temporary files the reading fails.
-    for (setting, value) in
-        [("work_mem", "4MB"), ("max_replication_slots", "1"), ("temp_file_limit", "1MB")]
-    {
+    for (version, setting, value) in [
+        (13, "work_mem", "4MB"),
+        (NEWEST, "work_mem", "4MB"),
+        (NEWEST, "max_replication_slots", "1"),
+        (NEWEST, "temp_file_limit", "1MB"),
+    ] {
         let server =
-            Server::builder(NEWEST).setting(setting, value).setting("log_statement", "all");
+            Server::builder(version).setting(setting, value).setting("log_statement", "all");
         let fixture = Fixture::on(&server.start(), &Server::shared(NEWEST));
         let mut running = Running::streaming(filled(fixture, "CREATE TABLE k (t text)"), &[]);
         running.stop();

@@ -21,9 +21,10 @@ pub fn check(here: &Roles, there: &Roles, to: &Postgres) -> Vec<Finding> {
                     "ALTER ROLE {role} LOGIN CONNECTION LIMIT -1 VALID UNTIL 'infinity'; {connect}"
                 ),
             ),
-            Some(other) if other.awaits_password() => {
-                ("was created without its password", other.password_remedy())
-            }
+            Some(other) if other.awaits_password() => (
+                "was created without its password, as its comment still says",
+                other.password_remedy(),
+            ),
             Some(_) => return None,
         };
         Some(Finding::choice(

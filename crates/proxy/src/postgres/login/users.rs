@@ -35,7 +35,7 @@ impl Users {
                 return Err((number, "this user is listed twice"));
             }
         }
-        Ok(Self(users))
+        if users.is_empty() { Err((1, "the file lists no user")) } else { Ok(Self(users)) }
     }
 }
 
@@ -48,6 +48,9 @@ fn entry(line: &[u8]) -> Result<Option<(String, String)>, &'static str> {
     let name = take_quoted(&mut rest).ok_or("expected a name in double quotes")?;
     // As in PgBouncer, what follows the password is ignored.
     let password = take_quoted(&mut rest).ok_or("expected a password in double quotes")?;
+    if rest.contains('\r') {
+        return Err("lines must end in LF or CRLF, not in CR alone");
+    }
     let is_md5 = (password.strip_prefix("md5"))
         .is_some_and(|hash| hash.len() == 32 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()));
     if is_md5 || password.starts_with("SCRAM-SHA-256$") {
@@ -86,7 +89,15 @@ mod tests {
     #[test]
     fn a_wrong_line_is_named() {
         let md5 = format!("\"b\" \"md5{}\"", "0".repeat(32));
-        for line in ["b x", "\"b\"", "\"b\" \"x", "\"b\" \"\"", "\"a\" \"y\"", &md5] {
+        for line in [
+            "b x",
+            "\"b\"",
+            "\"b\" \"x",
+            "\"b\" \"\"",
+            "\"a\" \"y\"",
+            "\"b\" \"x\"\r\"c\" \"x\"",
+            &md5,
+        ] {
             let error = Users::parse(format!("\"a\" \"x\"\n\n{line}").as_bytes()).err();
             assert_eq!(error.map(|(number, _)| number), Some(3), "{line}");
         }

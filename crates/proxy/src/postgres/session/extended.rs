@@ -52,7 +52,8 @@ impl Session {
             self.pass.layout.is_split() || self.links[0].catalog.types().translates();
         let needs_values = may_translate && !statement.is_plain()
             || !effects.setting_parameters.is_empty()
-            || has_scopes && statement.relations().affinity == Affinity::Repeatable;
+            || has_scopes && statement.relations().affinity == Affinity::Repeatable
+            || has_scopes && !statement.relations().name_parameters.is_empty();
         if needs_values && !is_whole {
             return Err(NEEDS_BYTES);
         }
@@ -62,8 +63,16 @@ impl Session {
             return Err(self.read_only().into());
         }
         self.check(effects)?;
+        let bound = bind
+            .as_ref()
+            .filter(|_| has_scopes)
+            .map(|bind| statement.relations().bound(|index| bind.values.get(index)?.as_deref()));
         if has_scopes
-            && self.place_to_run(statement.sql(), effects, statement.relations())?
+            && self.place_to_run(
+                statement.sql(),
+                effects,
+                bound.as_ref().unwrap_or(statement.relations()),
+            )?
             && let Some(bind) = bind.clone()
         {
             let types = statement.declared_types().to_vec();

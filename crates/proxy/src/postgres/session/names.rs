@@ -20,13 +20,13 @@ const SCHEMAS: &str = "\
     WHERE c.relname = $1 AND NOT pg_catalog.pg_is_other_temp_schema(n.oid)";
 const TEMPORARY: &str = "pg_temp";
 
-/// Asked for only when an unqualified name could be a scope's.
+/// Asked for only when an unqualified name could be a scope's, or a name is not the rest's.
 #[derive(Default)]
 pub struct Names {
     /// `search_path`, and what `$user` stands for.
     path: Option<(Arc<[String]>, String)>,
-    /// The schemas in which the rest's database has a relation of each name.
-    schemas: HashMap<String, Vec<String>>,
+    /// The schemas that have a relation of each name, beside those that the route lists.
+    schemas: HashMap<String, Vec<(String, Parts)>>,
     /// The open transaction has changed these, so its end may change them back.
     changed_path: bool,
     pub changed_relations: bool,
@@ -63,40 +63,52 @@ impl Names {
         }
     }
 
-    pub fn end_transaction(&mut self) {
+    pub fn end_transaction(&mut self, layout: &Layout) {
         self.forget_changed();
+        // Another session may create it.
+        self.schemas.retain(|name, places| !places.is_empty() || layout.knows(name));
         (self.changed_path, self.changed_relations) = (false, false);
     }
+}
 
-    pub fn resolve(&self, layout: &Layout, reference: &Reference) -> Result<Parts, Unresolved> {
-        let name = &reference.name;
-        let unscoped = if reference.is_catalog() { Parts::NONE } else { Parts::REST };
+impl Session {
+    pub(super) fn resolve(&self, reference: &Reference) -> Result<Parts, Unresolved> {
+        let (layout, name, link) = (&self.pass.layout, &reference.name, &self.links[0]);
+        if let Some(part) = reference.schema.as_ref().and_then(|it| layout.scope_of(it, name)) {
+            return Ok(part);
+        }
+        // A relation that the route does not list may have been made where a scope has moved to.
+        let may_be_new = layout.is_split()
+            && !reference.is_catalog()
+            && !(link.is_home && link.catalog.has_relation(name));
+        if !may_be_new && (reference.schema.is_some() || !layout.knows(name)) {
+            return Ok(if reference.is_catalog() { Parts::NONE } else { Parts::REST });
+        }
+        let locate = || Unresolved::Ask(Step::Locate(name.clone()));
+        let places = self.names.schemas.get(name).ok_or_else(locate)?;
+        let place_in = |schema: &str| {
+            let found = || places.iter().find(|place| place.0 == schema).map(|place| place.1);
+            layout.scope_of(schema, name).or_else(found)
+        };
         if let Some(schema) = &reference.schema {
-            return Ok(layout.scope_of(schema, name).unwrap_or(unscoped));
+            return Ok(place_in(schema).unwrap_or(Parts::REST));
         }
-        if !layout.knows(name) {
-            return Ok(unscoped);
+        if !layout.knows(name) && places.iter().all(|place| place.1 == Parts::REST) {
+            return Ok(Parts::REST);
         }
-        let (session_path, user) = self.path.as_ref().ok_or(Unresolved::Ask(Step::ReadPath))?;
+        let (session_path, user) =
+            self.names.path.as_ref().ok_or(Unresolved::Ask(Step::ReadPath))?;
         let path = match &reference.path {
             Path::Session => session_path,
             Path::Given(path) => path,
             Path::Unknown => return Err(Unresolved::Unknowable),
         };
-        let others =
-            self.schemas.get(name).ok_or_else(|| Unresolved::Ask(Step::Locate(name.clone())))?;
         let implicit = (!path.iter().any(|schema| schema == TEMPORARY)).then_some(TEMPORARY);
         let listed =
             path.iter().map(|schema| if schema == "$user" { user } else { schema }.as_str());
-        let found = implicit.into_iter().chain(listed).find_map(|schema| {
-            let is_in_rest = || others.iter().any(|other| other == schema).then_some(Parts::REST);
-            layout.scope_of(schema, name).or_else(is_in_rest)
-        });
-        Ok(found.unwrap_or(Parts::REST))
+        Ok(implicit.into_iter().chain(listed).find_map(place_in).unwrap_or(Parts::REST))
     }
-}
 
-impl Session {
     pub(super) async fn read_path(&mut self) -> Result<(), End> {
         if self.has_failed() {
             return Ok(());
@@ -111,12 +123,19 @@ impl Session {
         if self.has_failed() {
             return Ok(());
         }
-        let home = self.link_to(self.pass.layout.home()).await?;
-        let within_batch = home == 0 && self.exchange.within_batch;
-        let mut script = Script::default();
-        let rows =
-            self.links[home].ask(script.query(SCHEMAS, &[name.as_bytes()]), within_batch).await?;
-        self.names.schemas.insert(name, rows.iter().map(|row| text(&row[0])).collect());
+        let (layout, mut places) = (self.pass.layout.clone(), Vec::new());
+        for (database, part) in layout.places() {
+            let index = self.link_to(database).await?;
+            let within_batch = index == 0 && self.exchange.within_batch;
+            let mut script = Script::default();
+            script.query(SCHEMAS, &[name.as_bytes()]);
+            let rows = self.links[index].ask(&mut script, within_batch).await?;
+            places.extend(rows.iter().map(|row| (text(&row[0]), part)));
+            if !places.is_empty() || layout.knows(&name) {
+                break;
+            }
+        }
+        self.names.schemas.insert(name, places);
         Ok(())
     }
 

@@ -49,7 +49,7 @@ impl Session {
             self.doubts_routines =
                 self.names.changed_relations || self.links[0].catalog.expire_if_old();
         }
-        self.names.end_transaction();
+        self.names.end_transaction(&self.pass.layout);
         self.pass.leave();
     }
 
@@ -58,7 +58,7 @@ impl Session {
         if !self.pass.layout.has_scopes() {
             return Ok(());
         }
-        let parts = self.parts_of(&statement.effects, statement.relations())?;
+        let parts = self.parts_of(&statement.effects, &statement.relations().bound(|_| None))?;
         self.go_to(statement.sql(), parts)
     }
 
@@ -140,14 +140,14 @@ impl Session {
             Err(Unresolved::Unknowable) => {
                 let message = "the proxy cannot tell which database has this statement's tables";
                 let hint =
-                    "Qualify them with their schemas, and spell them in UTF-8 without escapes.";
+                    "Spell out the names of tables and sequences, with their schemas, in UTF-8.";
                 Err(Complaint::new(code::NOT_SUPPORTED, message).hint(hint).into())
             }
         }
     }
 
     fn parts_named_by(&self, relations: &Relations) -> Result<Parts, Unresolved> {
-        if relations.is_opaque {
+        if relations.is_opaque || !relations.name_parameters.is_empty() {
             return Err(Unresolved::Unknowable);
         }
         let mut parts = if relations.takes_advisory_lock { Parts::REST } else { Parts::NONE };
@@ -156,7 +156,7 @@ impl Session {
             if reference.schema.iter().chain([&reference.name]).any(|it| it.contains('\u{fffd}')) {
                 return Err(Unresolved::Unknowable);
             }
-            parts |= self.names.resolve(&self.pass.layout, reference)?;
+            parts |= self.resolve(reference)?;
         }
         Ok(parts)
     }

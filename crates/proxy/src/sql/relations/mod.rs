@@ -56,12 +56,14 @@ impl Reference {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Relations {
     pub references: Vec<Reference>,
+    /// The parameters that hold a relation's name, as in `nextval($1)`.
+    pub name_parameters: Vec<usize>,
     /// The names of the routines that it may call, in whichever schema.
     pub calls: Vec<String>,
     pub affinity: Affinity,
     /// Advisory locks exclude each other only within one database.
     pub takes_advisory_lock: bool,
-    /// It spells a name with Unicode escapes, which are not decoded, or is too long to be read.
+    /// It spells a name with Unicode escapes, computes a sequence's name, or is too long to read.
     pub is_opaque: bool,
 }
 
@@ -85,6 +87,24 @@ impl Relations {
             path = path_after(&statement).unwrap_or(path);
         }
         relations
+    }
+
+    /// With the relations that the parameters name. A null names none.
+    pub fn bound<'v>(&self, value: impl Fn(usize) -> Option<&'v [u8]>) -> Self {
+        let mut bound = Self { name_parameters: Vec::new(), ..self.clone() };
+        for bytes in self.name_parameters.iter().filter_map(|&index| value(index)) {
+            let mut names = name_list(&String::from_utf8_lossy(bytes));
+            // An OID, in text or in binary, means a different relation on each server.
+            match names.pop().filter(|_| !bytes.contains(&0)) {
+                Some(name) => bound.references.push(Reference {
+                    schema: names.pop(),
+                    name,
+                    path: Path::Session,
+                }),
+                None => bound.is_opaque = true,
+            }
+        }
+        bound
     }
 
     pub fn add_routine(&mut self, routine: &Routine) {

@@ -18,8 +18,9 @@ const UTILITY_FILLERS: [&str; 10] = [
     "unlogged",
     "sequence",
 ];
-const RELATION_FUNCTIONS: [&str; 5] =
-    ["nextval", "currval", "setval", "to_regclass", "pg_get_serial_sequence"];
+const MOST_WRAPPING_TOKENS: usize = 16;
+const SEQUENCE_FUNCTIONS: [&str; 3] = ["nextval", "currval", "setval"];
+const LOOKUP_FUNCTIONS: [&str; 2] = ["to_regclass", "pg_get_serial_sequence"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Expected {
@@ -194,10 +195,32 @@ impl<'a> Walk<'a> {
     fn function(&mut self, name: &Token) {
         if self.symbol_at(1, b'(') {
             self.found.calls.push(name.value());
+            if name.is_any(&SEQUENCE_FUNCTIONS) || name.is_any(&LOOKUP_FUNCTIONS) {
+                self.named_argument(name);
+            }
         }
         let name = name.folded();
         let locks = [&b"pg_advisory_"[..], b"pg_try_advisory_"];
         self.found.takes_advisory_lock |= locks.iter().any(|it| name.get().starts_with(it));
+    }
+
+    /// The first argument of a function that takes a relation's name.
+    fn named_argument(&mut self, function: &Token) {
+        let wraps = |token: &Token| {
+            matches!(token.kind, Kind::Symbol(b'(' | b'.'))
+                || token.is_any(&["pg_catalog", "cast"])
+                || token.is_any(&LOOKUP_FUNCTIONS)
+        };
+        let rest = self.tokens[self.position + 1..].iter().take(MOST_WRAPPING_TOKENS);
+        let mut rest = rest.skip_while(|token| wraps(token));
+        let is_joined = |next: Option<&Token>| next.is_some_and(|token| token.is_symbol(b'|'));
+        match rest.next().filter(|_| !is_joined(rest.next())) {
+            Some(name) if name.kind == Kind::String => self.refer_to(name_list(&name.value())),
+            Some(name) if name.kind == Kind::Parameter => {
+                self.found.name_parameters.extend(name.parameter_index());
+            }
+            _ => self.found.is_opaque |= function.is_any(&SEQUENCE_FUNCTIONS),
+        }
     }
 
     fn keyword(&mut self, keyword: &[u8]) {
@@ -318,10 +341,9 @@ impl<'a> Walk<'a> {
 
     fn string(&mut self, token: &Token) {
         self.expected = Expected::Nothing;
-        let is_argument = self.symbol_at(-1, b'(') && self.before(2, &RELATION_FUNCTIONS);
         let is_cast = self.symbol_at(1, b':')
             && [3, 5].iter().any(|&at| self.at(at).is_some_and(|it| it.is("regclass")));
-        if is_argument || is_cast {
+        if is_cast {
             self.refer_to(name_list(&token.value()));
         }
     }

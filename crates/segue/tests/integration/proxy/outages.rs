@@ -1,6 +1,6 @@
 //! Proxies and workers that die or freeze inside the pause.
 
-use segue_testkit::{Side, Signal, Workload, WorkloadBuilder};
+use segue_testkit::{NEWEST, Server, Side, Signal, Workload, WorkloadBuilder};
 
 use super::{Proxy, server_of};
 use crate::failpoints::{Gate, around, kill_at};
@@ -157,4 +157,45 @@ fn two_proxies_carry_their_writers_through_a_move_of_some_tables() {
     let ledger = writers.stop();
     assert_eq!((ledger.counts.refused, count(&fixture.target, "visits")), (0, visits));
     ledger.assert_matches(&fixture.target);
+}
+
+#[test]
+fn the_runbooks_recipe_opens_the_side_that_is_left() {
+    let runbook = include_str!("../../../../../docs/runbook.md");
+    let recipe = runbook.split("```sql").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
+    for (lost, end) in [
+        (Side::Target, &["abort", "--keep-data"][..]),
+        (Side::Source, &["complete", "--source-gone"]),
+    ] {
+        let fixture = Fixture::on(&Server::new(NEWEST), &Server::new(NEWEST)).with_items(1);
+        let left = if lost == Side::Source { &fixture.target } else { &fixture.source };
+        let proxy = fixture.proxy(&[]);
+        let mut worker = fixture.stream(&[]);
+        if lost == Side::Target {
+            fixture.switch();
+        }
+        fixture.side(lost).execute("INSERT INTO items DEFAULT VALUES");
+        fixture.wait();
+        fixture.side(lost).server().crash();
+        let shown = fixture.run("show", &[]).ok().says("cannot connect");
+        assert!(
+            !shown.stdout.contains("not switched") && !shown.stdout.contains("never"),
+            "{shown}"
+        );
+        worker.kill();
+
+        left.execute(&recipe.replace("shop", &fixture.name));
+        fixture.run(end[0], &end[1..]).ok();
+        let added = proxy.client().query_one("INSERT INTO items DEFAULT VALUES RETURNING id", &[]);
+        assert_eq!(
+            added.unwrap().get::<_, i32>(0),
+            left.scalar::<i32>("SELECT max(id) FROM items")
+        );
+
+        fixture.side(lost).server().start();
+        fixture.run(end[0], if lost == Side::Target { &end[1..] } else { &[] }).ok();
+        assert_eq!(count(fixture.side(lost), "pg_replication_slots"), 0);
+        assert_eq!(server_of(&mut proxy.client()), left.server().port());
+        assert!(lost == Side::Target || fixture.writable() == Some(Side::Target));
+    }
 }

@@ -125,3 +125,36 @@ fn a_batch_keeps_its_local_settings_and_an_id_is_recalled_where_it_was_drawn() {
     client.batch_execute("TABLE visits").unwrap();
     assert_eq!(client.query_one("SELECT lastval()", &[]).unwrap().get::<_, i64>(0), i64::from(id));
 }
+
+#[test]
+fn sequences_named_by_parameters_and_relations_made_later_are_found() {
+    let fixture = shop();
+    let proxy = fixture.proxy(&[]);
+    let _worker = fixture.stream(&["--tables", "items"]);
+    fixture.switch();
+    fixture.complete();
+    let mut client = proxy.client();
+
+    for (call, name) in [
+        ("nextval($1::text)", "items_id_seq"),
+        ("nextval(pg_get_serial_sequence($1, 'id'))", "items"),
+    ] {
+        let drawn: i64 = client.query_one(&format!("SELECT {call}"), &[&name]).unwrap().get(0);
+        assert_eq!(drawn, fixture.target.scalar::<i64>("SELECT last_value FROM items_id_seq"));
+    }
+    assert_eq!(refusal(client.batch_execute("SELECT nextval('items' || '_id_seq')")).0, "0A000");
+
+    assert_eq!(refusal(client.batch_execute("TABLE goods")).0, "42P01");
+    for sql in [
+        "CREATE INDEX by_name ON items (name)",
+        "ALTER TABLE items RENAME TO goods",
+        "DROP INDEX by_name",
+        "CREATE TABLE notes AS SELECT 1",
+    ] {
+        proxy.client().batch_execute(sql).unwrap();
+    }
+    for table in ["goods", "public.goods"] {
+        assert_eq!(database_of(&mut client, table), fixture.target.name());
+    }
+    assert_eq!(database_of(&mut client, "notes"), fixture.source.name());
+}

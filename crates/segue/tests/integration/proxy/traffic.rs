@@ -16,6 +16,7 @@ fn reads_and_writes_switch_and_reverse_in_any_order() {
         .collect();
     fixture.run("switch", &["--traffic", "replica"]).exits(1).says("not verified");
     fixture.verify();
+    fixture.run("switch", &["--cells", "c"]).exits(1).says("no running proxy is in cell c");
 
     // Writes, replica reads and rdonly reads in cell a, then the same in cell b.
     for (command, expected, shown) in [
@@ -108,4 +109,21 @@ fn a_target_that_is_read_shows_only_states_that_the_source_had() {
             row.get::<_, i32>(0) == 5
         });
     });
+}
+
+#[test]
+fn reads_return_to_the_sources_replica() {
+    let primary = Server::new(NEWEST);
+    let fixture = Fixture::on(&primary, &Server::shared(NEWEST)).with_items(1);
+    let standby = primary.standby();
+    let replica = format!("rdonly={}", fixture.source.url_at(Role::Admin, standby.port()));
+    let proxy = fixture.proxy(&["--replica", &replica]);
+    let mut reader = proxy.client_for("@rdonly");
+    let _worker = fixture.stream(&["--source-replica", &replica]);
+
+    assert_eq!(server_of(&mut reader), standby.port());
+    fixture.switch();
+    assert_eq!(server_of(&mut reader), fixture.target.server().port());
+    fixture.reverse();
+    assert_eq!(server_of(&mut reader), standby.port());
 }
