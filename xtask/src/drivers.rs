@@ -79,6 +79,8 @@ fn run(servers: &Path, script: &str) -> Result<()> {
         .args(["-e", "-c", script])
         .env("PATH", path)
         .env("PROJECT", PROJECT)
+        // Maven ignores `HOME`, and a service account may have no home folder of its own.
+        .env("MAVEN_OPTS", "-Dmaven.repo.local=../maven")
         .current_dir(servers.join("drivers"));
     ensure!(shell.status()?.success(), "one of these commands failed:{script}");
     Ok(())

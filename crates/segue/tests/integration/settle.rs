@@ -149,3 +149,18 @@ fn a_table_that_the_user_supplied_settles_despite_its_constraints() {
     running.release();
     running.assert_converges();
 }
+
+#[test]
+fn a_truncated_table_without_a_key_does_not_restart_the_copy_of_another() {
+    let setup = "CREATE TABLE small (n int); INSERT INTO small VALUES (1);
+                 CREATE TABLE middle AS SELECT n, repeat('x', 100) FROM generate_series(1, 2000) n;
+                 CREATE TABLE large AS SELECT n, repeat('x', 100) FROM generate_series(1, 6000) n;
+                 ANALYZE";
+    let mut running = Running::mid_copy(filled(Fixture::new(), setup));
+    running.source.execute("TRUNCATE large; INSERT INTO large VALUES (1, 'new')");
+    let versions = "SELECT min(xmin::text::bigint) FROM middle";
+    let first_written: i64 = running.target.scalar(versions);
+    running.release();
+    running.assert_converges();
+    assert_eq!(running.target.scalar::<i64>(versions), first_written);
+}

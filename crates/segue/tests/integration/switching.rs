@@ -1,6 +1,8 @@
 //! What a switch refuses, waits for and carries over.
 
-use segue_testkit::{Database, Role, Side, assert_same_rows, eventually, leftovers};
+use segue_testkit::{
+    Database, NEWEST, Role, Server, Side, assert_same_rows, eventually, leftovers,
+};
 
 use crate::failpoints::Gate;
 use crate::shop::{count, shop, tamper};
@@ -23,6 +25,25 @@ fn a_transaction_that_is_open_across_the_switch_reaches_the_target() {
     client.batch_execute("INSERT INTO visits VALUES (2); COMMIT").unwrap();
     switch.wait().ok();
     assert_eq!(count(&fixture.target, "visits"), 2);
+}
+
+#[test]
+fn a_transaction_that_holds_up_the_way_back_is_named_and_no_traffic_moves() {
+    let fixture = Fixture::on(&Server::shared(NEWEST), &Server::new(NEWEST)).with_items(1);
+    let _worker = fixture.stream(&[]);
+    fixture.verify();
+    let elsewhere = fixture.target.server().database();
+    let mut client = elsewhere.client();
+    client.batch_execute("BEGIN; CREATE TABLE unrelated ()").unwrap();
+    let pid: i32 = client.query_one("SELECT pg_backend_pid()", &[]).unwrap().get(0);
+
+    fixture.run("switch", &[]).exits(1).says("no traffic was moved").says(&pid.to_string());
+    fixture.source.execute("INSERT INTO items DEFAULT VALUES");
+    client.batch_execute("COMMIT").unwrap();
+    fixture.switch();
+    fixture.target.execute("INSERT INTO items DEFAULT VALUES");
+    fixture.reverse();
+    assert_eq!(count(&fixture.source, "items"), 3);
 }
 
 #[test]

@@ -1,8 +1,10 @@
-//! Proxies and workers that die or freeze inside the pause.
+//! Proxies and workers that die, freeze or are cut off.
 
-use segue_testkit::{NEWEST, Server, Side, Signal, Workload, WorkloadBuilder};
+use std::net::TcpListener;
 
-use super::{Proxy, server_of};
+use segue_testkit::{FENCED, NEWEST, Server, Side, Signal, Workload, WorkloadBuilder, eventually};
+
+use super::{Proxy, refusal, server_of};
 use crate::failpoints::{Gate, around, kill_at};
 use crate::shop::{count, shop};
 use crate::support::Fixture;
@@ -90,6 +92,41 @@ fn a_frozen_proxy_neither_blocks_a_switch_nor_writes_to_the_old_side() {
 }
 
 #[test]
+fn a_proxy_without_its_control_store_serves_on_and_cannot_write_to_the_old_side() {
+    let fixture = shop();
+    let mut proxy = fixture.proxy(&[]);
+    let mut worker = fixture.stream(&[]);
+    let mut client = proxy.client();
+    let store = rusqlite::Connection::open(fixture.segue.control().join("control.db")).unwrap();
+    let lose_store = || store.execute_batch("ALTER TABLE records RENAME TO lost").unwrap();
+    let regain_store = || store.execute_batch("ALTER TABLE lost RENAME TO records").unwrap();
+    fixture.verify();
+    worker.terminate().ok();
+
+    lose_store();
+    proxy.process.wait_for_log("serving the last known route");
+    proxy.client().batch_execute("INSERT INTO visits VALUES (1)").unwrap();
+    regain_store();
+
+    // The announcement goes astray, and the proxy cannot read the new route when it wakes.
+    let astray = TcpListener::bind("127.0.0.1:0").unwrap();
+    let misdirect = "UPDATE leases SET address = ? WHERE workflow LIKE 'proxy/%'";
+    assert_eq!(store.execute(misdirect, [astray.local_addr().unwrap().to_string()]), Ok(1));
+    proxy.process.signal(Signal::Stop);
+    fixture.switch();
+    lose_store();
+    proxy.process.signal(Signal::Continue);
+    let write = "INSERT INTO visits VALUES (2)";
+    assert_eq!(refusal(client.batch_execute(write)).0, FENCED);
+
+    regain_store();
+    let target = fixture.target.server().port();
+    eventually("the proxy follows", || server_of(&mut client) == target);
+    client.batch_execute(write).unwrap();
+    assert_eq!([&fixture.source, &fixture.target].map(|side| count(side, "visits")), [1, 2]);
+}
+
+#[test]
 fn a_stopped_proxy_lets_open_transactions_finish() {
     let fixture = shop();
     let mut proxy = fixture.proxy(&[]);
@@ -97,7 +134,7 @@ fn a_stopped_proxy_lets_open_transactions_finish() {
     busy.batch_execute("BEGIN; INSERT INTO visits VALUES (1)").unwrap();
 
     proxy.process.signal(Signal::Terminate);
-    segue_testkit::eventually("idle sessions end", || idle.batch_execute("").is_err());
+    eventually("idle sessions end", || idle.batch_execute("").is_err());
     busy.batch_execute("COMMIT").unwrap();
     proxy.process.wait().ok();
     assert_eq!(count(&fixture.source, "visits"), 1);
