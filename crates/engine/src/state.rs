@@ -86,6 +86,8 @@ pub struct TableRecord {
     pub storage: String,
     pub revision: String,
     pub anchors: BTreeSet<i64>,
+    /// Copied under names that the receiving side may not have yet. Renaming there alters the rows.
+    pub is_ahead: bool,
     pub estimated_rows: u64,
     pub estimated_bytes: u64,
     pub load: TableLoad,
@@ -120,6 +122,7 @@ impl TableRecord {
             storage: table.storage.clone(),
             revision: table.revision.clone(),
             anchors: table.anchors.clone(),
+            is_ahead: false,
             estimated_rows: table.estimated_rows,
             estimated_bytes: table.estimated_bytes,
             load: TableLoad::Pending,

@@ -15,7 +15,7 @@ const MOST_NAMES_SHOWN: usize = 20;
 
 /// Pairs the workflow's tables, with those that must be copied again marked as pending.
 pub async fn reconcile(term: &Term, built: bool) -> Result<Vec<Pair>> {
-    let stamp = term.from.database.stamp().await?;
+    let stamp = failpoint::around("schema.stamp", term.from.database.stamp()).await?;
     let (mut records, clean, writable, receiving) = tokio::try_join!(
         state::all::<TableRecord>(&*term.to.database),
         state::one::<CleanStamp>(&*term.to.database),
@@ -23,7 +23,10 @@ pub async fn reconcile(term: &Term, built: bool) -> Result<Vec<Pair>> {
         list_tables(&term.to),
     )?;
     republish(term, &mut records, &writable).await?;
-    let compare = built && clean.is_none_or(|clean| clean.0 != stamp);
+    // The tables were listed after the stamp was read, and may show a change that it does not.
+    let is_altered = |it: &TableRecord| writable.get(&it.name).is_none_or(|t| needs_copy(it, t));
+    let compare =
+        built && (clean.is_none_or(|clean| clean.0 != stamp) || records.iter().any(is_altered));
     let agreed = if compare { agree(term).await? } else { None };
 
     let mut writer = term.to.writer().await?;
@@ -55,14 +58,15 @@ pub async fn reconcile(term: &Term, built: bool) -> Result<Vec<Pair>> {
 
     for Pair { record, from, .. } in &mut pairs {
         let fresh = TableRecord::new(record.id, from, record.created);
-        if needs_copy(record, from) {
+        if needs_copy(record, from) || (record.is_ahead && agreed.is_some()) {
             tracing::info!("{} has changed and will be copied again", from.name);
-            *record = fresh;
+            let is_ahead = !built && (record.is_ahead || !record.anchors.is_subset(&from.anchors));
+            *record = TableRecord { is_ahead, ..fresh };
             record.put(&mut *writer);
         } else if (&record.storage, &record.revision, &record.anchors)
             != (&from.storage, &from.revision, &from.anchors)
         {
-            *record = TableRecord { load: record.load.clone(), ..fresh };
+            *record = TableRecord { load: record.load.clone(), is_ahead: record.is_ahead, ..fresh };
             record.put(&mut *writer);
         }
         if built && matches!(record.load, TableLoad::Pending) {

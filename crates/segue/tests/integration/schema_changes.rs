@@ -13,6 +13,9 @@ const SCHEMA: &str = "
     CREATE TABLE p0 PARTITION OF p FOR VALUES FROM (0) TO (100);
     INSERT INTO p VALUES (1);";
 const INSERT: &str = "INSERT INTO t DEFAULT VALUES";
+const TRADE_LABELS: &str = "
+    ALTER TYPE mood RENAME VALUE 'sad' TO 'x'; ALTER TYPE mood RENAME VALUE 'glad' TO 'sad';
+    ALTER TYPE mood RENAME VALUE 'x' TO 'glad'";
 
 /// In each direction: `change` stops the workflow, and the same change on the other side frees it.
 #[track_caller]
@@ -142,10 +145,33 @@ fn a_column_that_is_dropped_and_added_again_is_copied_again() {
 
 #[test]
 fn enum_labels_that_trade_names_are_copied_again() {
-    let change =
-        "ALTER TYPE mood RENAME VALUE 'sad' TO 'x'; ALTER TYPE mood RENAME VALUE 'glad' TO 'sad';
-                  ALTER TYPE mood RENAME VALUE 'x' TO 'glad'";
-    assert_stops_until_repeated(change, INSERT, "mood");
+    assert_stops_until_repeated(TRADE_LABELS, INSERT, "mood");
+}
+
+#[track_caller]
+fn assert_converges_once_labels_are_traded_on_both_sides(mut running: Running) {
+    running.source.execute(TRADE_LABELS);
+    running.release();
+    running.worker.wait().exits(1).says("make the same change");
+    running.target.execute(TRADE_LABELS);
+    running.resume(&[]);
+    running.assert_converges();
+}
+
+#[test]
+fn labels_that_trade_names_while_the_worker_starts_are_copied_again() {
+    let mut running = Running::new(SCHEMA);
+    running.verify();
+    running.stop();
+    running.resume_held_at("schema.stamp.after");
+    assert_converges_once_labels_are_traded_on_both_sides(running);
+}
+
+#[test]
+fn labels_that_trade_names_during_the_first_copy_are_copied_again() {
+    let fixture = filled(Fixture::new(), SCHEMA);
+    let running = Running::held_at(fixture, "schema.stamp.after", 1, &[]);
+    assert_converges_once_labels_are_traded_on_both_sides(running);
 }
 
 #[test]
