@@ -13,6 +13,7 @@ pub const COMMITS: &[&str] = &[
     "setup.fence",
     "setup.fence",
     "steps.tables",
+    "schema.stamp",
     "schema.reconcile",
     "setup.enclose",
     "setup.publish",
