@@ -1,6 +1,7 @@
 //! Pooled connections whose settings make values read and print alike on every server.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -39,6 +40,10 @@ const WRITER_SETTINGS: &str = "
         least(pg_size_bytes('1GB'), pg_size_bytes(current_setting('shared_buffers')) / 4)
     ) / 1024)::text, false);";
 
+/// In a failover a server answers as a standby first, and what it refuses then it will allow soon.
+pub const REQUIRE_PRIMARY: &str = "DO $$ BEGIN IF pg_catalog.pg_is_in_recovery() THEN
+    RAISE 'the server is in recovery' USING ERRCODE = 'cannot_connect_now'; END IF; END $$;";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     General,
@@ -53,11 +58,18 @@ pub struct Pool {
     helpers: Arc<Helpers>,
     purpose: Purpose,
     idle: Mutex<Vec<Connection>>,
+    needs_primary: AtomicBool,
 }
 
 impl Pool {
     pub fn new(config: Config, role: Role, helpers: Arc<Helpers>, purpose: Purpose) -> Arc<Self> {
-        Arc::new(Self { config, role, helpers, purpose, idle: Mutex::default() })
+        let (idle, needs_primary) = Default::default();
+        Arc::new(Self { config, role, helpers, purpose, idle, needs_primary })
+    }
+
+    /// From now on, connecting to a standby fails with an error that passes.
+    pub fn require_primary(&self) {
+        self.needs_primary.store(true, Ordering::Relaxed);
     }
 
     /// Returns the driver's error, for callers that tell causes apart.
@@ -114,6 +126,9 @@ impl Pool {
         if purpose == Purpose::Writing {
             settings.push_str(WRITER_SETTINGS);
             settings.push_str(&format!("SET {WRITER_SETTING} = '{}';", self.helpers.identifier));
+        }
+        if self.needs_primary.load(Ordering::Relaxed) {
+            settings.push_str(REQUIRE_PRIMARY);
         }
         connection.batch(&settings).await?;
         Ok(connection)

@@ -10,6 +10,7 @@ use segue_core::{
 use crate::Postgres;
 use crate::error::{Classify, SUPERSEDED};
 use crate::helpers::{ATTACHED_PREFIX, SCHEMA};
+use crate::session::REQUIRE_PRIMARY;
 use crate::sql::make_private;
 use crate::write::PostgresWriter;
 
@@ -51,6 +52,10 @@ impl Store for Postgres {
 
     async fn take_over(&self, Epoch(value): Epoch) -> Result<()> {
         let epoch = &self.helpers.epoch;
+        self.readers.require_primary();
+        self.writers.require_primary();
+        // The connections that we have may be older than that.
+        self.session().await?.run(REQUIRE_PRIMARY).await?;
         if !self.has_relation(epoch).await? {
             self.create_epoch().await?;
         }

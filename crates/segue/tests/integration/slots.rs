@@ -123,10 +123,14 @@ fn the_slot_never_passes_what_is_not_applied() {
     running.assert_converges();
 }
 
-/// Starts a stopped server as a standby and promotes it, which begins a new timeline.
-fn promote(server: &Server) {
+fn start_as_standby(server: &Server) {
     std::fs::write(server.data_folder().join("standby.signal"), "").unwrap();
     server.start();
+}
+
+/// Starts a stopped server as a standby and promotes it, which begins a new timeline.
+fn promote(server: &Server) {
+    start_as_standby(server);
     server.client().batch_execute("SELECT pg_promote()").unwrap();
 }
 
@@ -142,6 +146,19 @@ fn a_failover_that_loses_nothing_voids_the_verification() {
         running.run("switch", &[]).exits(1).says("not verified");
     }
     running.switch();
+}
+
+#[test]
+fn a_worker_waits_for_a_standby_to_be_promoted() {
+    let (source, target) = (Server::new(NEWEST), Server::new(NEWEST));
+    let mut running = Running::streaming(filled(Fixture::on(&source, &target), TABLE), &[]);
+    for (server, role) in [(&source, "source"), (&target, "target")] {
+        server.stop();
+        start_as_standby(server);
+        running.worker.wait_for_log(&format!("{role}: the server is in recovery"));
+        server.client().batch_execute("SELECT pg_promote()").unwrap();
+        running.assert_follows(&[INSERT]);
+    }
 }
 
 #[test]
