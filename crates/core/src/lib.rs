@@ -13,6 +13,7 @@ mod route;
 mod row;
 mod schema;
 mod selection;
+mod value;
 
 pub use change::{Block, BlockWriter, Boundary, Event, TableChanges, TableId, TransactionId};
 pub use connector::*;
@@ -27,6 +28,7 @@ pub use route::{DatabaseId, Placement, Reads, Replica, Route, RouteDatabase, Sco
 pub use row::{Cell, Key, Row};
 pub use schema::{Column, Counter, Definition, Definitions, Table};
 pub use selection::Selection;
+pub use value::{Calendar, Codec, Digits, Kind, Length, Unfit};
 
 /// The version of everything Segue stores in a database. Raise it with any incompatible change.
 pub const FORMAT_VERSION: u32 = 1;

@@ -7,6 +7,7 @@ use crate::Error;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TableName {
+    /// Empty in engines that have no schemas within a database.
     pub schema: String,
     pub name: String,
 }
@@ -27,7 +28,10 @@ impl fmt::Display for TableName {
                 format!("\"{}\"", part.replace('"', "\"\""))
             }
         };
-        write!(formatter, "{}.{}", spell(&self.schema), spell(&self.name))
+        if !self.schema.is_empty() {
+            write!(formatter, "{}.", spell(&self.schema))?;
+        }
+        formatter.write_str(&spell(&self.name))
     }
 }
 

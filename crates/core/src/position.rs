@@ -26,4 +26,6 @@ pub struct Timeline {
 pub struct Checkpoint {
     pub timeline: Timeline,
     pub position: Position,
+    /// What the engine needs beside the position to resume there, such as a set of GTIDs.
+    pub bookmark: Option<String>,
 }

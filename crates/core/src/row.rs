@@ -57,6 +57,16 @@ impl<'a> Row<'a> {
         })
     }
 
+    /// Cuts the cells of many rows into rows of `width` cells each.
+    pub fn split(self, width: usize) -> impl Iterator<Item = Row<'a>> {
+        let mut rest = self.0;
+        std::iter::from_fn(move || {
+            let size = |cell| if let Cell::Value(value) = cell { 4 + value.len() } else { 4 };
+            let length = Row(rest).cells().take(width).map(size).sum();
+            rest.split_off(..length).filter(|row| !row.is_empty()).map(Row)
+        })
+    }
+
     pub fn is_complete(self) -> bool {
         self.cells().all(|cell| cell != Cell::Unchanged)
     }

@@ -12,15 +12,21 @@ pub struct Column {
     pub type_name: String,
     /// Computed by the database: verified, but never written.
     pub generated: bool,
+    /// Set if the table does not have it, and reading works it out from this SQL.
+    pub expression: Option<String>,
 }
 
 /// A table that holds rows, as one database has it. Each partition is a table of its own.
+///
+/// A connector may get it back with fewer columns, in another order, and with another key or none.
 #[derive(Debug, Clone)]
 pub struct Table {
     pub name: TableName,
     pub columns: Vec<Column>,
     /// Columns that identify a row at every instant. Empty if there are none.
     pub key: Vec<String>,
+    /// A condition, in the database's SQL, that the rows to be read must meet.
+    pub filter: Option<String>,
     /// Whether its changes reach the log. If not, it is copied again during a switch.
     pub streamed: bool,
     /// Whether rows constrain each other by more than the key, as with a second unique index.

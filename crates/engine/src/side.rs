@@ -1,6 +1,8 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
-use segue_core::{Capture, Database, Epoch, Error, Fence, Result, Role, Writer};
+use segue_core::{
+    Capture, Checkpoint, Database, Epoch, Error, Fence, Position, Result, Role, Timeline, Writer,
+};
 
 use crate::{Workflow, failpoint, workflow};
 
@@ -19,6 +21,11 @@ impl Side {
 
     pub fn capture(&self) -> Result<&dyn Capture> {
         workflow::capture(&*self.database)
+    }
+
+    pub fn checkpoint(&self, timeline: &Timeline, position: Position) -> Result<Checkpoint> {
+        let bookmark = self.capture()?.bookmark(position);
+        Ok(Checkpoint { timeline: timeline.clone(), position, bookmark })
     }
 
     pub fn fence(&self) -> Result<&dyn Fence> {

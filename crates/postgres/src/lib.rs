@@ -2,6 +2,7 @@
 
 mod capture;
 mod catalog;
+mod dialect;
 mod dump;
 mod error;
 mod fence;

@@ -1,6 +1,6 @@
 //! Names and values as SQL text.
 
-use segue_core::{Error, Position, Result, Table, TableName};
+use segue_core::{Error, PACKED, Position, Result, Table, TableName};
 pub use segue_pgclient::{quote_ident, quote_literal};
 
 pub fn qualified(name: &TableName) -> String {
@@ -48,4 +48,9 @@ pub fn make_private(relation: &str) -> String {
 pub fn copy_columns(table: &Table) -> String {
     let columns = column_list(table.written_columns());
     if columns.is_empty() { columns } else { format!("({columns})") }
+}
+
+/// The format in which `COPY` carries rows of `format`.
+pub fn copy_format(format: &str) -> &str {
+    if format == PACKED { "text" } else { format }
 }

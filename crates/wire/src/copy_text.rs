@@ -31,3 +31,35 @@ fn write_value(out: &mut Vec<u8>, value: &[u8]) {
         }
     }
 }
+
+/// Packs the cells of whole rows, as the server writes them.
+pub fn read_rows(text: &[u8]) -> Vec<u8> {
+    let (mut packed, mut unescaped) = (Vec::with_capacity(text.len() * 3 / 2), Vec::new());
+    for field in text.split_inclusive(|byte| matches!(byte, b'\t' | b'\n')) {
+        let cell = match &field[..field.len() - 1] {
+            b"\\N" => Cell::Null,
+            value if value.contains(&b'\\') => Cell::Value(unescape(value, &mut unescaped)),
+            value => Cell::Value(value),
+        };
+        cell.write(&mut packed);
+    }
+    packed
+}
+
+fn unescape<'a>(value: &[u8], out: &'a mut Vec<u8>) -> &'a [u8] {
+    out.clear();
+    let mut bytes = value.iter().copied();
+    while let Some(byte) = bytes.next() {
+        out.push(match (byte == b'\\').then(|| bytes.next()).flatten() {
+            None => byte,
+            Some(b'b') => 8,
+            Some(b't') => b'\t',
+            Some(b'n') => b'\n',
+            Some(b'v') => 11,
+            Some(b'f') => 12,
+            Some(b'r') => b'\r',
+            Some(itself) => itself,
+        });
+    }
+    out
+}

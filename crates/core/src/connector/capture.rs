@@ -37,6 +37,12 @@ pub trait Capture: Send + Sync {
     /// A position after all that has committed and before all that will. Writes nothing.
     async fn position(&self) -> Result<Position>;
 
+    /// The [`Checkpoint::bookmark`] of a position that this connector has lately returned, or that
+    /// its open stream has passed.
+    fn bookmark(&self, _position: Position) -> Option<String> {
+        None
+    }
+
     /// How far replicas can have followed by now.
     async fn flushed(&self) -> Result<Position>;
 

@@ -2,6 +2,7 @@
 
 mod capture;
 mod catalog;
+mod dialect;
 mod fence;
 mod planner;
 mod read;
@@ -9,13 +10,14 @@ mod write;
 
 pub use capture::{Acknowledge, Capture, Changes, LogUsage};
 pub use catalog::{Catalog, Split};
+pub use dialect::{Dialect, Engine};
 pub use fence::{Fence, FenceChange, FenceTimeouts};
 pub use planner::Planner;
-pub use read::{Buckets, Digest, Reader, RowChunk, Rows, Snapshot, Snapshots};
+pub use read::{Buckets, Digest, Digester, PACKED, Reader, RowChunk, Rows, Snapshot, Snapshots};
 pub use write::{Backlog, Frame, Load, Store, Writer};
 
 /// One database, as one workflow sees it: helper objects and the selection are that workflow's.
-pub trait Database: Catalog + Snapshots + Store + Send + Sync {
+pub trait Database: Catalog + Dialect + Snapshots + Store + Send + Sync {
     /// Where it is, without any secret.
     fn address(&self) -> String;
 

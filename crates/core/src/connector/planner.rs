@@ -9,6 +9,11 @@ pub trait Planner: Send + Sync {
     /// behind. Steps honour the `accepted` choices.
     async fn plan(&self, job: Job, accepted: &Accepted) -> Result<Plan>;
 
+    /// Reads the source's rows, and finds the values that the target could not hold.
+    async fn scan(&self) -> Result<Vec<Finding>> {
+        Ok(Vec::new())
+    }
+
     /// Creates the target database, if it is missing, like the source's.
     async fn create_target(&self) -> Result<()>;
 
@@ -39,6 +44,12 @@ pub trait Planner: Send + Sync {
     /// Statements, in order, that recompute what the receiving side derives from its tables:
     /// materialized views, and statistics of partitioned tables.
     async fn refresh_steps(&self, direction: Direction) -> Result<Vec<Step>>;
+
+    /// Statements that let the target hold values that the source could not, once there is no way
+    /// back. Those that have run are left out.
+    async fn free_target_steps(&self) -> Result<Vec<Step>> {
+        Ok(Vec::new())
+    }
 
     /// Statements, in order, that drop the moved tables from the source, with what moved along and
     /// depends on them. None cascades.

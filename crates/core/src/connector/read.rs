@@ -23,8 +23,27 @@ pub trait Snapshot: Reader {
 /// rewritten meanwhile, fails with a transient error.
 #[async_trait]
 pub trait Reader: Send + Sync {
-    async fn rows(&self, table: &Table, part: &Part) -> Result<Box<dyn Rows>>;
+    /// The written columns of the rows that pass the table's filter, in the format [`PACKED`].
+    async fn packed_rows(&self, table: &Table, part: &Part) -> Result<Box<dyn Rows>>;
 
+    /// The same rows in whatever format a server of this engine loads fastest.
+    async fn rows(&self, table: &Table, part: &Part) -> Result<Box<dyn Rows>> {
+        self.packed_rows(table, part).await
+    }
+
+    /// `None` leaves it to the caller to hash the rows that it reads.
+    fn digester(&self) -> Option<&dyn Digester> {
+        None
+    }
+}
+
+/// The format that every connector reads and loads: the cells of whole rows, one after another,
+/// packed like a [`Row`](crate::Row) and spelled as in the change stream.
+pub const PACKED: &str = "packed";
+
+/// Digests of two servers can be compared only if they come from the same implementation.
+#[async_trait]
+pub trait Digester: Send + Sync {
     /// One digest for each bucket. Values count as equal only if they are exactly the same.
     async fn digests(&self, table: &Table, part: &Part, buckets: Buckets) -> Result<Vec<Digest>>;
 

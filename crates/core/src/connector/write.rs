@@ -53,7 +53,8 @@ pub enum Load {
 /// The first call after a commit begins the next one; dropping the writer undoes it.
 #[async_trait]
 pub trait Writer: Send {
-    /// Returns the number of rows.
+    /// Takes rows that are [`PACKED`](crate::PACKED) or in a format of this engine's own. Returns
+    /// their number.
     async fn load(&mut self, table: &Table, rows: &mut dyn Rows, load: Load) -> Result<u64>;
 
     async fn delete(&mut self, table: &Table, part: &Part) -> Result<()>;
@@ -61,6 +62,7 @@ pub trait Writer: Send {
     /// Fails, naming the row, if a row to change is not there.
     async fn apply(&mut self, changes: &[(&Table, TableChanges<'_>)]) -> Result<()>;
 
+    /// Where definitions commit by themselves, running `sql` again after a crash must do no harm.
     async fn execute(&mut self, sql: &str) -> Result<()>;
 
     /// Creates `staging` anew, empty.

@@ -48,7 +48,7 @@ pub async fn load(term: &Term, pairs: &mut [Pair], applied: Checkpoint) -> Resul
     replay(term, pairs, &mut position, Position(u64::MAX)).await?;
 
     let timeline = term.from.database.timeline().await?;
-    let checkpoint = Checkpoint { timeline, position: position.max(reached) };
+    let checkpoint = term.from.checkpoint(&timeline, position.max(reached))?;
     let mut writer = term.to.writer().await?;
     writer.clear_backlog();
     writer.remove(Drained::KIND);

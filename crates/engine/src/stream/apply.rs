@@ -6,9 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use foldhash::HashMap;
 use futures_util::future::try_join_all;
-use segue_core::{
-    Block, Boundary, Checkpoint, Error, Event, Position, Result, TableId, Timeline, Writer,
-};
+use segue_core::{Block, Boundary, Error, Event, Position, Result, TableId, Timeline, Writer};
 
 use super::batch::{Batcher, Sink};
 use super::fold::Fold;
@@ -142,7 +140,7 @@ impl Sink for Applier {
         if lanes > 1 {
             writer.remove(LaneDone::KIND);
         }
-        let checkpoint = Checkpoint { timeline: self.timeline.clone(), position: end.position };
+        let checkpoint = self.term.from.checkpoint(&self.timeline, end.position)?;
         Applied { version: self.term.fence.state.version, checkpoint }.put(writer);
         let idle = !self.wrote_piece && blocks.iter().all(|block| block.bytes.is_empty());
         let name = if idle { "apply.idle" } else { "apply.batch" };

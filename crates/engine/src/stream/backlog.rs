@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use segue_core::{
-    Backlog, Block, Boundary, Checkpoint, Error, Frame, Position, Result, Timeline, Writer,
-};
+use segue_core::{Backlog, Block, Boundary, Error, Frame, Position, Result, Timeline, Writer};
 
 use super::apply::Applier;
 use super::batch::{Batcher, Sink};
@@ -15,13 +13,14 @@ use crate::state::{Drained, Record};
 use crate::term::Term;
 
 pub struct Drainer {
+    from: Side,
     writer: Box<dyn Writer>,
     timeline: Timeline,
 }
 
 pub async fn drainer(term: &Term, start: Position) -> Result<Batcher<Drainer>> {
     let (writer, timeline) = tokio::try_join!(term.to.writer(), term.from.database.timeline())?;
-    Ok(Batcher::new(Drainer { writer, timeline }, start, None))
+    Ok(Batcher::new(Drainer { from: term.from.clone(), writer, timeline }, start, None))
 }
 
 impl Drainer {
@@ -46,7 +45,7 @@ impl Sink for Drainer {
         if !blocks.is_empty() {
             self.append(blocks, Some(end.position)).await?;
         }
-        let checkpoint = Checkpoint { timeline: self.timeline.clone(), position: end.position };
+        let checkpoint = self.from.checkpoint(&self.timeline, end.position)?;
         Drained(checkpoint).put(&mut *self.writer);
         failpoint::commit(&mut *self.writer, "backlog.append").await
     }

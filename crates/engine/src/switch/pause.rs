@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use segue_core::{
-    Checkpoint, Direction, Error, ErrorKind, FenceChange, FenceRecord, FenceTimeouts, Result, Role,
-    Table, Timeline,
+    Direction, Error, ErrorKind, FenceChange, FenceRecord, FenceTimeouts, Result, Role, Table,
+    Timeline,
 };
 use tokio::time::Instant;
 
@@ -211,7 +211,7 @@ impl Pause {
         let change = async {
             // All that the applier wrote lies before this, and nothing else can write yet.
             let position = side.capture()?.position().await?;
-            let start = Checkpoint { timeline: self.timeline.clone(), position };
+            let start = side.checkpoint(&self.timeline, position)?;
             next.opened_at = self.options.way_back.then_some(start);
             side.fence()?.change(side.epoch, before, &next, self.timeouts(LONGEST_WAIT)).await
         };

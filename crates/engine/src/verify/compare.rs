@@ -43,11 +43,15 @@ pub struct Comparison {
 }
 
 impl Comparison {
+    fn sides(&self) -> [&dyn segue_core::Digester; 2] {
+        [&self.from, &self.to].map(|side| side.digester().expect("PostgreSQL has one"))
+    }
+
     pub async fn run(&self) -> Result<Findings> {
         let digests = async |buckets| {
             tokio::try_join!(
-                self.from.digests(&self.pair.from, &self.part, buckets),
-                self.to.digests(&self.pair.to, &self.part, buckets)
+                self.sides()[0].digests(&self.pair.from, &self.part, buckets),
+                self.sides()[1].digests(&self.pair.to, &self.part, buckets)
             )
         };
         let mut buckets = Buckets { count: 1, seed: fastrand::i64(..) };
@@ -81,8 +85,8 @@ impl Comparison {
         findings: &mut Findings,
     ) -> Result<()> {
         let (ours, theirs) = tokio::try_join!(
-            self.from.row_digests(&self.pair.from, &self.part, buckets, wanted),
-            self.to.row_digests(&self.pair.to, &self.part, buckets, wanted)
+            self.sides()[0].row_digests(&self.pair.from, &self.part, buckets, wanted),
+            self.sides()[1].row_digests(&self.pair.to, &self.part, buckets, wanted)
         )?;
         let mut surplus = BTreeMap::<(Key, u64), i64>::new();
         ours.into_iter().for_each(|row| *surplus.entry(row).or_default() += 1);
@@ -109,8 +113,8 @@ impl Comparison {
     async fn confirm(&self, keys: &[Key], findings: &mut Findings) -> Result<()> {
         let part = Part::Keys(keys.to_vec());
         let (ours, theirs) = tokio::try_join!(
-            self.from.column_digests(&self.pair.from, &part),
-            self.to.column_digests(&self.pair.to, &part)
+            self.sides()[0].column_digests(&self.pair.from, &part),
+            self.sides()[1].column_digests(&self.pair.to, &part)
         )?;
         let mut rows = HashMap::<Key, [Vec<Vec<String>>; 2]>::new();
         for (side, found) in [ours, theirs].into_iter().enumerate() {

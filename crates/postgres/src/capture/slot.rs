@@ -72,7 +72,8 @@ pub async fn retain(db: &Postgres, epoch: Epoch) -> Result<Checkpoint> {
             outcomes.remove(outcomes.len() - 1).rows[0].text(0).to_owned()
         }
     };
-    Ok(Checkpoint { timeline: db.timeline().await?, position: parse_position(&confirmed)? })
+    let (timeline, position) = (db.timeline().await?, parse_position(&confirmed)?);
+    Ok(Checkpoint { timeline, position, bookmark: None })
 }
 
 /// Returns the slot if it still has every transaction from `start` on.

@@ -112,8 +112,10 @@ impl Relation {
             name: attribute.name.clone(),
             type_name: attribute.type_name.clone(),
             generated: !attribute.generated.is_empty(),
+            expression: None,
         };
         Table {
+            filter: None,
             name: self.name.clone(),
             columns: self.attributes.iter().map(column).collect(),
             streamed: !self.unlogged,

@@ -5,9 +5,11 @@ mod give_way;
 
 use async_trait::async_trait;
 use segue_core::{
-    Buckets, Cell, Digest, Error, Key, Part, Reader, Result, Row, RowChunk, Rows, Snapshot,
-    Snapshots, Table, TransactionId,
+    Buckets, Cell, Column, Digest, Digester, Error, Key, PACKED, Part, Reader, Result, Row,
+    RowChunk, Rows, Snapshot, Snapshots, Table, TransactionId,
 };
+use segue_pgclient::CopyChunk;
+use segue_wire::copy_text;
 
 use self::give_way::give_way;
 use crate::Postgres;
@@ -15,7 +17,9 @@ use crate::catalog::relation;
 use crate::error::Classify;
 use crate::keys::condition;
 use crate::session::Session;
-use crate::sql::{column_list, copy_columns, qualified, quote_literal};
+use crate::sql::{
+    column_list, copy_columns, copy_format, join, qualified, quote_ident, quote_literal,
+};
 use crate::visibility::Visibility;
 
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY";
@@ -94,6 +98,19 @@ impl View {
         }
     }
 
+    async fn copy_out(
+        &self,
+        table: &Table,
+        part: &Part,
+        rows: &str,
+        format: &'static str,
+    ) -> Result<Box<dyn Rows>> {
+        let mut session = self.begin(table, part).await?;
+        let sql = format!("COPY {rows} TO STDOUT (FORMAT {})", copy_format(format));
+        session.copy_out(&sql).await.classify(session.role())?;
+        Ok(Box::new(CopyRows { _watch: give_way(&self.database, &session), session, format }))
+    }
+
     async fn select(
         &self,
         table: &Table,
@@ -114,7 +131,6 @@ const GONE: [&str; 4] = ["22023", "42704", "55000", "42P01"];
 #[async_trait]
 impl Reader for View {
     async fn rows(&self, table: &Table, part: &Part) -> Result<Box<dyn Rows>> {
-        let mut session = self.begin(table, part).await?;
         let portable = |name| relation(table).attribute(name).portable_binary;
         let format = if table.written_columns().all(portable) { "binary" } else { "text" };
         let name = qualified(&table.name);
@@ -125,11 +141,29 @@ impl Reader for View {
                 format!("(SELECT {columns} FROM ONLY {name} t WHERE {})", condition(table, part))
             }
         };
-        let sql = format!("COPY {rows} TO STDOUT (FORMAT {format})");
-        session.copy_out(&sql).await.classify(session.role())?;
-        Ok(Box::new(CopyRows { _watch: give_way(&self.database, &session), session, format }))
+        self.copy_out(table, part, &rows, format).await
     }
 
+    async fn packed_rows(&self, table: &Table, part: &Part) -> Result<Box<dyn Rows>> {
+        let value = |column: &Column| match &column.expression {
+            Some(expression) => format!("({expression}\n)"),
+            None => quote_ident(&column.name),
+        };
+        let columns = join(table.columns.iter().filter(|c| !c.generated).map(value), ", ");
+        let (name, part_holds) = (qualified(&table.name), condition(table, part));
+        let filter = table.filter.as_deref().unwrap_or("true");
+        let query =
+            format!("(SELECT {columns} FROM ONLY {name} t WHERE {part_holds} AND ({filter}\n))");
+        self.copy_out(table, part, &query, PACKED).await
+    }
+
+    fn digester(&self) -> Option<&dyn Digester> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl Digester for View {
     async fn digests(&self, table: &Table, part: &Part, buckets: Buckets) -> Result<Vec<Digest>> {
         let role = self.database.role;
         let mut digests = vec![Digest::default(); buckets.count as usize];
@@ -184,6 +218,9 @@ impl Rows for CopyRows {
         if chunk.is_none() {
             self.session.run("COMMIT").await?;
         }
-        Ok(chunk.map(|chunk| RowChunk { bytes: chunk.data, rows: chunk.rows }))
+        Ok(chunk.map(|CopyChunk { data, rows }| match self.format {
+            PACKED => RowChunk { bytes: copy_text::read_rows(&data).into(), rows },
+            _ => RowChunk { bytes: data, rows },
+        }))
     }
 }

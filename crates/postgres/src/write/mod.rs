@@ -7,17 +7,18 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use segue_core::{
-    Counter, Epoch, Frame, Load, Part, Result, Role, Rows, Table, TableChanges, TableId, TableName,
-    Writer,
+    Counter, Epoch, Frame, Load, PACKED, Part, Result, Role, Row, Rows, Table, TableChanges,
+    TableId, TableName, Writer,
 };
 use segue_pgclient::{Outcome, Param};
+use segue_wire::copy_text;
 
 use crate::catalog::{advance_counters, relation};
 use crate::error::Classify;
 use crate::helpers::Helpers;
 use crate::keys::condition;
 use crate::session::{LOCK_TIMEOUT, Session};
-use crate::sql::{column_list, copy_columns, make_private, qualified};
+use crate::sql::{column_list, copy_columns, copy_format, make_private, qualified};
 
 pub struct PostgresWriter {
     session: Session,
@@ -67,11 +68,19 @@ impl Writer for PostgresWriter {
         } else {
             self.flush().await?;
         }
-        let (columns, format) = (copy_columns(table), rows.format());
+        let (columns, format) = (copy_columns(table), copy_format(rows.format()));
         let sql = format!("COPY {name} {columns} FROM STDIN (FORMAT {format}, FREEZE {freeze})");
         self.session.copy_in(&sql).await.classify(role)?;
+        let (width, mut text) = (table.written_columns().count(), Vec::new());
         while let Some(chunk) = rows.next().await? {
-            self.session.copy_write(&chunk.bytes).await.classify(role)?;
+            let data = if rows.format() == PACKED {
+                text.clear();
+                Row(&chunk.bytes).split(width).for_each(|row| copy_text::write_row(&mut text, row));
+                &text[..]
+            } else {
+                &chunk.bytes
+            };
+            self.session.copy_write(data).await.classify(role)?;
         }
         self.session.copy_finish().await.classify(role)
     }

@@ -1,0 +1,1 @@
+//! Segue's connector for MySQL and MariaDB.

@@ -1,0 +1,1 @@
+//! A MySQL connection with the mysql client's settings, LOAD DATA and the binlog.

@@ -1,0 +1,1 @@
+//! Plans a move whose target has another engine or other definitions.
