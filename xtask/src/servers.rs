@@ -19,6 +19,9 @@ const PREFIXES: &[(&str, &[&str])] = &[
     ("postgres-16", &["postgresql 16.*"]),
     ("postgres-17", &["postgresql 17.*"]),
     ("postgres-18", &["postgresql 18.*"]),
+    ("mysql-8.0", &["mysql-server 8.0.*", "mysql-client 8.0.*"]),
+    ("mysql-8.4", &["mysql-server 8.4.*", "mysql-client 8.4.*"]),
+    ("mysql-9", &["mysql-server 9.*", "mysql-client 9.*"]),
 ];
 
 /// Written last, so that an interrupted installation is done again.

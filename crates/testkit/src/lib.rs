@@ -3,18 +3,25 @@
 //! Nothing here uses Segue's code, so a bug in Segue cannot hide itself. Helpers panic rather than
 //! return errors, and whatever they start ends with the test process, however that ends.
 
+mod any;
 mod database;
 mod drivers;
 mod judge;
+pub mod mysql;
 mod process;
 mod relay;
 mod runner;
 mod samples;
 mod scratch;
 mod server;
+pub mod sqlite;
 mod wait;
 mod workload;
 
+pub use any::{
+    AnyDatabase, Connector, Engine, Failure, NormalRow, Session, assert_equal_tables,
+    table_difference, table_differences,
+};
 pub use database::{Database, Role};
 pub use drivers::driver;
 pub use judge::{
@@ -27,7 +34,9 @@ pub use relay::Relay;
 pub use runner::Segue;
 pub use samples::{sample, skip};
 pub use scratch::temp_folder;
-pub use server::{NEWEST, PgBouncer, Server, ServerBuilder, VERSIONS, program, search_path};
+pub use server::{
+    NEWEST, PgBouncer, Server, ServerBuilder, VERSIONS, program, search_path, system_program,
+};
 pub use tempfile::TempDir;
 pub use wait::{DEADLINE, eventually, eventually_within};
 pub use workload::{Counts, FENCED, Ledger, Side, Workload, WorkloadBuilder};

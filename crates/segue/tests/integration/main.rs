@@ -11,6 +11,7 @@ mod fence;
 mod hooks;
 mod lifecycle;
 mod memory;
+mod mysql;
 mod outages;
 mod pagila;
 mod pgbouncer;

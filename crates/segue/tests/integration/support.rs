@@ -1,6 +1,10 @@
 //! Two databases and an operator who moves one into the other.
 
-use segue_testkit::{Database, NEWEST, Output, Process, Role, Segue, Server, leftovers};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use segue_testkit::{
+    AnyDatabase, Database, NEWEST, Output, Process, Role, Segue, Server, leftovers,
+};
 
 pub type Environment<'a> = &'a [(&'a str, &'a str)];
 
@@ -39,6 +43,15 @@ impl Fixture {
             let_admin_apply(database);
         }
         let name = format!("move_{}", source.name());
+        Self { name, segue: segue(), from: source.url(), to: target.url(), source, target }
+    }
+}
+
+impl<D: AnyDatabase> Fixture<D> {
+    /// For any engine. Sides of two engines are given as `Box<dyn AnyDatabase>`.
+    pub fn of(source: D, target: D) -> Self {
+        static NEXT: AtomicU32 = AtomicU32::new(1);
+        let name = format!("move_{}", NEXT.fetch_add(1, Ordering::Relaxed));
         Self { name, segue: segue(), from: source.url(), to: target.url(), source, target }
     }
 }

@@ -4,6 +4,7 @@ mod dump;
 mod rows;
 mod schema;
 
+pub(crate) use rows::first_difference;
 pub use rows::{assert_same_rows, assert_same_table, row_differences};
 pub use schema::{assert_same_schema, schema_differences};
 
@@ -39,7 +40,7 @@ pub fn leftovers(database: &Database) -> Vec<String> {
 }
 
 #[track_caller]
-fn assert_none(what: &str, differences: &[String]) {
+pub(crate) fn assert_none(what: &str, differences: &[String]) {
     assert!(
         differences.is_empty(),
         "{what} differ (- source, + target)\n{}",

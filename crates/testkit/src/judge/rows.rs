@@ -65,10 +65,24 @@ fn relations(client: &mut Client) -> BTreeSet<String> {
 
 fn compare(clients: &mut [Client; 2], name: &str, query: &str) -> Option<String> {
     let [left, right] = clients.each_mut().map(|client| sorted_rows(client, query));
+    first_difference(name, &left, &right, |row| String::from_utf8_lossy(row).into_owned())
+}
+
+/// Describes how two sorted lists of rows differ, if they do.
+pub(crate) fn first_difference<Row: PartialEq>(
+    name: &str,
+    left: &[Row],
+    right: &[Row],
+    spell: impl Fn(&Row) -> String,
+) -> Option<String> {
     if left == right {
         return None;
     }
-    let first = left.iter().zip(&right).take_while(|(left, right)| left == right).count();
+    let show = |row: Option<&Row>| match row {
+        Some(row) => spell(row).chars().take(SHOWN_CHARACTERS).collect(),
+        None => "(no more rows)".to_owned(),
+    };
+    let first = left.iter().zip(right).take_while(|(left, right)| left == right).count();
     Some(format!(
         "{name}: {} rows against {}; in sorted order, the first that differ are\n  - {}\n  + {}",
         left.len(),
@@ -83,9 +97,4 @@ fn sorted_rows(client: &mut Client, query: &str) -> Vec<Vec<u8>> {
     let mut rows: Vec<_> = reader.split(b'\n').map(|row| row.expect("read a row")).collect();
     rows.sort_unstable();
     rows
-}
-
-fn show(row: Option<&Vec<u8>>) -> String {
-    let Some(row) = row else { return "(no more rows)".to_owned() };
-    String::from_utf8_lossy(row).chars().take(SHOWN_CHARACTERS).collect()
 }

@@ -2,11 +2,11 @@
 
 mod builder;
 mod pgbouncer;
-mod port;
+pub(crate) mod port;
 mod postmaster;
-mod programs;
-mod template;
-mod tls;
+pub(crate) mod programs;
+pub(crate) mod template;
+pub(crate) mod tls;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -18,7 +18,7 @@ pub use builder::ServerBuilder;
 pub use pgbouncer::PgBouncer;
 use port::Port;
 use postmaster::Postmaster;
-pub use programs::{NEWEST, VERSIONS, program, search_path};
+pub use programs::{NEWEST, VERSIONS, program, search_path, system_program};
 pub(crate) use programs::{installed, isolated};
 
 use crate::database::{Database, Role};

@@ -1,14 +1,13 @@
 //! A PgBouncer that can be pointed at either of two databases.
 
-use std::env;
 use std::fs;
 use std::net::TcpStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use tempfile::TempDir;
 
 use super::port::Port;
-use super::programs::{give_to_server, unprivileged};
+use super::programs::{give_to_server, system_program, unprivileged};
 use crate::database::{Database, Role};
 use crate::process::Process;
 use crate::scratch::temp_folder;
@@ -26,7 +25,7 @@ impl PgBouncer {
     pub const NAME: &str = "shop";
 
     pub fn is_installed() -> bool {
-        binary().is_some()
+        system_program("pgbouncer").is_some()
     }
 
     /// Points at `source`, in the given `pool_mode`.
@@ -53,7 +52,8 @@ impl PgBouncer {
             ),
         );
         point(folder.path(), "source");
-        let mut command = unprivileged(&binary().expect("PgBouncer is installed"));
+        let mut command =
+            unprivileged(&system_program("pgbouncer").expect("PgBouncer is installed"));
         let mut process = Process::spawn(command.arg(folder.path().join("pgbouncer.ini")));
         eventually("PgBouncer listens", || {
             assert!(process.is_running(), "PgBouncer has exited");
@@ -90,10 +90,4 @@ fn point(folder: &Path, side: &str) {
     let link = folder.join("current.ini");
     let _ = fs::remove_file(&link);
     std::os::unix::fs::symlink(format!("{side}.ini"), link).expect("link PgBouncer's settings");
-}
-
-fn binary() -> Option<PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let folders = env::split_paths(&path).chain(["/usr/sbin".into()]);
-    folders.map(|folder| folder.join("pgbouncer")).find(|binary| binary.is_file())
 }

@@ -7,13 +7,13 @@ use std::ops::Range;
 const PORTS: Range<u16> = 15_000..32_000;
 
 /// The UDP port of the same number is the lock: all test processes see it, and it dies with ours.
-pub(super) struct Port {
-    pub(super) number: u16,
+pub(crate) struct Port {
+    pub(crate) number: u16,
     _lock: UdpSocket,
 }
 
 impl Port {
-    pub(super) fn reserve() -> Self {
+    pub(crate) fn reserve() -> Self {
         let try_reserve = |number| {
             let lock = UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()?;
             TcpListener::bind((Ipv4Addr::LOCALHOST, number)).ok()?;

@@ -43,17 +43,26 @@ pub fn search_path(version: u32) -> OsString {
 /// A command that the developer's own connection settings cannot redirect.
 pub(crate) fn isolated(path: &Path) -> Command {
     let mut command = Command::new(path);
-    for (name, _) in env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"PG")) {
-        command.env_remove(name);
+    for (name, _) in env::vars_os() {
+        if ["PG", "MYSQL_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            command.env_remove(name);
+        }
     }
     command
+}
+
+/// A program that the system's package manager installs, if it is there.
+pub fn system_program(name: &str) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders = env::split_paths(&path).chain(["/usr/sbin".into()]);
+    folders.map(|folder| folder.join(name)).find(|binary| binary.is_file())
 }
 
 pub(super) fn server_program(version: u32, name: &str) -> Command {
     unprivileged(&prefix(version).join("bin").join(name))
 }
 
-pub(super) fn unprivileged(path: &Path) -> Command {
+pub(crate) fn unprivileged(path: &Path) -> Command {
     let mut command = isolated(path);
     command.current_dir("/").env("LC_ALL", "C").env("TZ", "UTC");
     if geteuid().is_root() {
@@ -62,7 +71,7 @@ pub(super) fn unprivileged(path: &Path) -> Command {
     command
 }
 
-pub(super) fn give_to_server(path: &Path) {
+pub(crate) fn give_to_server(path: &Path) {
     if geteuid().is_root() {
         chown(path, Some(NOBODY), Some(NOBODY)).expect("give a file to the server's user");
     }

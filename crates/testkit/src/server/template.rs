@@ -16,14 +16,32 @@ const INITDB: [&str; 5] =
 
 pub(super) fn create_data_folder(version: u32, data: &Path) {
     let setup = setup(version);
-    let mut recipe = DefaultHasher::new();
-    (INITDB, &setup).hash(&mut recipe);
-    let template = prefix(version).join(format!("template-{:016x}", recipe.finish()));
+    copy_template(&prefix(version), (INITDB, &setup), data, |data| build(version, &setup, data));
+}
 
-    let lock = File::create(prefix(version).join("template.lock")).expect("create the lock file");
+/// Copies to `data` what `build` made when this `recipe` was first asked for in `home`.
+pub(crate) fn copy_template(
+    home: &Path,
+    recipe: impl Hash,
+    data: &Path,
+    build: impl FnOnce(&Path),
+) {
+    let mut hasher = DefaultHasher::new();
+    recipe.hash(&mut hasher);
+    let template = home.join(format!("template-{:016x}", hasher.finish()));
+
+    let lock = File::create(home.join("template.lock")).expect("create the lock file");
     lock.lock().expect("lock the template");
     if !template.exists() {
-        build(version, &setup, &template);
+        let folder = temp_folder();
+        give_to_server(folder.path());
+        let built = folder.path().join("data");
+        build(&built);
+        // Only a whole template gets the final name.
+        let partial = template.with_extension("partial");
+        let _ = fs::remove_dir_all(&partial);
+        copy(&built, &partial);
+        fs::rename(partial, &template).expect("publish the template");
     }
     drop(lock);
     copy(&template, data);
@@ -44,15 +62,12 @@ fn setup(version: u32) -> String {
     statements
 }
 
-fn build(version: u32, setup: &str, template: &Path) {
-    let folder = temp_folder();
-    give_to_server(folder.path());
-    let data = folder.path().join("data");
-    run(server_program(version, "initdb").args(INITDB).arg(&data));
+fn build(version: u32, setup: &str, data: &Path) {
+    run(server_program(version, "initdb").args(INITDB).arg(data));
 
     let mut backend = server_program(version, "postgres")
         .args(["--single", "-F", "-c", "exit_on_error=on", "-D"])
-        .arg(&data)
+        .arg(data)
         .arg("postgres")
         .stdin(Stdio::piped())
         .stdout(Stdio::null())
@@ -62,12 +77,6 @@ fn build(version: u32, setup: &str, template: &Path) {
     backend.stdin.take().expect("a pipe").write_all(setup.as_bytes()).expect("send the setup");
     let output = backend.wait_with_output().expect("wait for the backend");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-
-    // Only a whole template gets the final name.
-    let partial = template.with_extension("partial");
-    let _ = fs::remove_dir_all(&partial);
-    copy(&data, &partial);
-    fs::rename(partial, template).expect("publish the template");
 }
 
 fn copy(from: &Path, to: &Path) {

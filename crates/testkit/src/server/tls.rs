@@ -8,10 +8,10 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 
 use super::programs::give_to_server;
 
-pub(super) const AUTHORITY_FILE: &str = "root.crt";
+pub(crate) const AUTHORITY_FILE: &str = "root.crt";
 
 /// Writes the files under the names that PostgreSQL looks for by default.
-pub(super) fn write_certificates(data: &Path) {
+pub(crate) fn write_certificates(data: &Path) {
     for (name, text) in generate().expect("generate certificates") {
         let path = data.join(name);
         fs::write(&path, text).expect("write a certificate");

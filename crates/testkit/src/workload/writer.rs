@@ -11,7 +11,7 @@ use postgres::{Client, Config, NoTls};
 use super::book::Book;
 use super::transaction::{Failure, perform};
 use super::{FENCED, Shared, Side};
-use crate::database::explain;
+use crate::database::{explain, is_disconnection};
 
 const RETRY_AFTER: Duration = Duration::from_millis(10);
 const ERRORS_KEPT: usize = 20;
@@ -90,11 +90,4 @@ fn connect(url: &str) -> Result<Client, postgres::Error> {
     // The timeout turns a lock that is never released into an error rather than a hung test.
     let options = "-c statement_timeout=60s";
     url.parse::<Config>()?.application_name("ledger").options(options).connect(NoTls)
-}
-
-/// Class 57P is a server that is stopping or starting, and 08 a broken connection.
-fn is_disconnection(error: &postgres::Error) -> bool {
-    error
-        .code()
-        .is_none_or(|state| ["57P", "08"].iter().any(|class| state.code().starts_with(class)))
 }

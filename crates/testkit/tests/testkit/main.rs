@@ -1,5 +1,6 @@
 //! Shows that the kit works, and above all that its judges can fail.
 
+mod engines;
 mod judges;
 mod processes;
 mod servers;
