@@ -184,10 +184,3 @@ pub(crate) fn explain(error: &postgres::Error) -> String {
         (None, None) => error.to_string(),
     }
 }
-
-/// Class 57P is a server that is stopping or starting, and 08 a broken connection.
-pub(crate) fn is_disconnection(error: &postgres::Error) -> bool {
-    error
-        .code()
-        .is_none_or(|state| ["57P", "08"].iter().any(|class| state.code().starts_with(class)))
-}

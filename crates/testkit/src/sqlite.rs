@@ -139,6 +139,15 @@ impl Session for Connection {
             .query_map([], |row| (0..columns).map(|at| row.get_ref(at).map(cell)).collect())?;
         Ok(rows.collect::<Result<_, _>>()?)
     }
+
+    fn change(&mut self, sql: &str) -> Result<u64, Failure> {
+        Ok(self.execute(sql, [])? as u64)
+    }
+
+    fn insert(&mut self, sql: &str) -> Result<i64, Failure> {
+        self.execute(sql, [])?;
+        Ok(self.last_insert_rowid())
+    }
 }
 
 fn cell(value: ValueRef<'_>) -> Option<String> {

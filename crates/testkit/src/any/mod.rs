@@ -4,6 +4,7 @@ mod judge;
 pub(crate) mod normal;
 mod postgres;
 
+pub(crate) use self::postgres::application_at;
 pub use judge::{assert_equal_tables, table_difference, table_differences};
 
 /// Cells as text that is equal whenever two engines hold the same value. Numbers are plain
@@ -34,6 +35,12 @@ pub trait Session {
     fn run(&mut self, sql: &str) -> Result<(), Failure>;
 
     fn rows(&mut self, sql: &str) -> Result<Vec<NormalRow>, Failure>;
+
+    /// Runs an `UPDATE` or a `DELETE`, and returns how many rows it changed.
+    fn change(&mut self, sql: &str) -> Result<u64, Failure>;
+
+    /// Inserts one row, and returns the `id` that the database gave it.
+    fn insert(&mut self, sql: &str) -> Result<i64, Failure>;
 }
 
 pub trait AnyDatabase {
@@ -54,6 +61,11 @@ pub trait AnyDatabase {
 
     /// Writes behind a workflow's fence, as only its applier should.
     fn tamper(&self, workflow: &str, sql: &str);
+
+    /// How a [`Workload`](crate::Workload) connects.
+    fn application(&self) -> Connector {
+        self.connector()
+    }
 
     #[track_caller]
     fn session(&self) -> Box<dyn Session> {
@@ -102,6 +114,10 @@ impl AnyDatabase for Box<dyn AnyDatabase> {
 
     fn connector(&self) -> Connector {
         self.as_ref().connector()
+    }
+
+    fn application(&self) -> Connector {
+        self.as_ref().application()
     }
 
     fn tables(&self) -> Vec<String> {

@@ -1,7 +1,7 @@
 //! PostgreSQL behind the engine-neutral interface.
 
 use postgres::types::Type;
-use postgres::{Client, Error, SimpleQueryMessage};
+use postgres::{Client, Config, Error, NoTls, SimpleQueryMessage};
 
 use super::{AnyDatabase, Connector, Engine, Failure, NormalRow, Session, normal};
 use crate::database::{Database, Role, explain};
@@ -29,6 +29,10 @@ impl AnyDatabase for Database {
         })
     }
 
+    fn application(&self) -> Connector {
+        application_at(self.url_as(Role::App))
+    }
+
     fn tables(&self) -> Vec<String> {
         self.column(
             "SELECT relname::text FROM pg_class WHERE relkind IN ('r', 'p') AND NOT relispartition
@@ -53,6 +57,15 @@ impl AnyDatabase for Database {
     }
 }
 
+pub(crate) fn application_at(url: String) -> Connector {
+    // The timeout turns a lock that is never released into an error rather than a hung test.
+    let options = "-c statement_timeout=60s";
+    Box::new(move || {
+        let mut config = url.parse::<Config>()?;
+        Ok(Box::new(config.application_name("ledger").options(options).connect(NoTls)?))
+    })
+}
+
 impl Session for Client {
     fn run(&mut self, sql: &str) -> Result<(), Failure> {
         Ok(self.batch_execute(sql)?)
@@ -66,6 +79,14 @@ impl Session for Client {
             Some(columns.map(|(at, column)| Some(cell(column.type_(), row.get(at)?))).collect())
         };
         Ok(self.simple_query(sql)?.into_iter().filter_map(normalize).collect())
+    }
+
+    fn change(&mut self, sql: &str) -> Result<u64, Failure> {
+        Ok(self.query_typed(&format!("{sql} RETURNING 1"), &[])?.len() as u64)
+    }
+
+    fn insert(&mut self, sql: &str) -> Result<i64, Failure> {
+        Ok(self.query_typed(&format!("{sql} RETURNING id::bigint"), &[])?[0].get(0))
     }
 }
 
@@ -89,8 +110,15 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error.code() {
             Some(state) if state.code() == FENCED => Self::Fenced,
-            _ if crate::database::is_disconnection(&error) => Self::Disconnected(explain(&error)),
+            _ if is_disconnection(&error) => Self::Disconnected(explain(&error)),
             _ => Self::Refused(explain(&error)),
         }
     }
+}
+
+/// Class 57P is a server that is stopping or starting, and 08 a broken connection.
+fn is_disconnection(error: &Error) -> bool {
+    error
+        .code()
+        .is_none_or(|state| ["57P", "08"].iter().any(|class| state.code().starts_with(class)))
 }

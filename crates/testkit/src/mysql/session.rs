@@ -89,6 +89,16 @@ impl Session for Conn {
         };
         Ok(rows.into_iter().map(normalize).collect())
     }
+
+    fn change(&mut self, sql: &str) -> Result<u64, Failure> {
+        self.query_drop(sql)?;
+        Ok(self.affected_rows())
+    }
+
+    fn insert(&mut self, sql: &str) -> Result<i64, Failure> {
+        self.query_drop(sql)?;
+        Ok(self.last_insert_id().cast_signed())
+    }
 }
 
 fn cell(column: &Column, value: Value) -> Option<String> {

@@ -2,9 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use postgres::Client;
-
-use crate::database::succeed;
+use crate::any::{AnyDatabase, NormalRow};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Account {
@@ -29,14 +27,15 @@ pub(super) struct Book {
 }
 
 impl Book {
-    pub(super) fn open(client: &mut Client, writer: i32, accounts: i32) -> Self {
-        let insert = "
-            INSERT INTO ledger_accounts (writer, balance, note)
-            SELECT $1, 1000, repeat(md5(n::text), CASE WHEN n % 10 = 0 THEN 100 ELSE 1 END)
-            FROM generate_series(1, $2::int) AS n
-            RETURNING id, balance, note";
-        let rows = succeed(insert, client.query(insert, &[&writer, &accounts]));
-        let accounts = rows.iter().map(Account::from).collect();
+    pub(super) fn open(database: &dyn AnyDatabase, writer: i32, accounts: i32) -> Self {
+        let row = |number: i32| {
+            let note = format!("{number:032}").repeat(if number % 10 == 0 { 100 } else { 1 });
+            format!("({writer}, 1000, '{note}')")
+        };
+        let rows = (1..=accounts).map(row).collect::<Vec<_>>().join(", ");
+        database
+            .execute(&format!("INSERT INTO ledger_accounts (writer, balance, note) VALUES {rows}"));
+        let accounts = Account::all(database, writer);
         Self { writer, accounts, acknowledged: BTreeSet::new(), unknown: BTreeMap::new() }
     }
 
@@ -56,8 +55,20 @@ impl Book {
     }
 }
 
-impl From<&postgres::Row> for Account {
-    fn from(row: &postgres::Row) -> Self {
-        Self { id: row.get("id"), balance: row.get("balance"), note: row.get("note") }
+impl Account {
+    pub(super) fn all(database: &dyn AnyDatabase, writer: i32) -> Vec<Self> {
+        let query = format!(
+            "SELECT id, balance, note FROM ledger_accounts WHERE writer = {writer} ORDER BY id"
+        );
+        let account = |row: &NormalRow| Self {
+            id: integer(&row[0]),
+            balance: integer(&row[1]),
+            note: row[2].clone().expect("a note"),
+        };
+        database.rows(&query).iter().map(account).collect()
     }
+}
+
+pub(super) fn integer(cell: &Option<String>) -> i64 {
+    cell.as_ref().and_then(|text| text.parse().ok()).expect("an integer")
 }

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use postgres::Client;
-
 use super::Counts;
-use super::book::{Account, Book};
-use crate::database::{Database, Role, succeed};
+use super::book::{Account, Book, integer};
+use crate::any::AnyDatabase;
 
 const PROBLEMS_SHOWN: usize = 20;
 
@@ -20,26 +18,24 @@ impl Ledger {
     /// Asserts that the writers met no error, that every acknowledged transaction is in the
     /// database once, that no refused one is, and that each unknown one is whole or absent.
     #[track_caller]
-    pub fn assert_matches(&self, database: &Database) {
+    pub fn assert_matches(&self, database: &dyn AnyDatabase) {
         assert!(self.counts.errors.is_empty(), "the writers met errors: {:#?}", self.counts.errors);
         let problems = self.differences(database);
         assert!(
             problems.is_empty(),
             "{} departs from the ledger in {} ways:\n{}\n{:?}",
-            database.name(),
+            database.url(),
             problems.len(),
             problems[..problems.len().min(PROBLEMS_SHOWN)].join("\n"),
             self.counts,
         );
     }
 
-    pub fn differences(&self, database: &Database) -> Vec<String> {
-        let mut client = database.client_as(Role::Superuser);
+    pub fn differences(&self, database: &dyn AnyDatabase) -> Vec<String> {
         let mut problems = Vec::new();
         for book in &self.books {
-            let events = count_events(&mut client, book.writer);
-            let found =
-                [event_problems(book, &events), account_problems(&mut client, book, &events)];
+            let events = count_events(database, book.writer);
+            let found = [event_problems(book, &events), account_problems(database, book, &events)];
             let name_writer = |problem| format!("writer {}: {problem}", book.writer);
             problems.extend(found.into_iter().flatten().map(name_writer));
         }
@@ -47,10 +43,10 @@ impl Ledger {
     }
 }
 
-fn count_events(client: &mut Client, writer: i32) -> BTreeMap<i64, i64> {
-    let query = "SELECT step, count(*) FROM ledger_events WHERE writer = $1 GROUP BY step";
-    let rows = succeed(query, client.query(query, &[&writer]));
-    rows.iter().map(|row| (row.get(0), row.get(1))).collect()
+fn count_events(database: &dyn AnyDatabase, writer: i32) -> BTreeMap<i64, i64> {
+    let query =
+        format!("SELECT step, count(*) FROM ledger_events WHERE writer = {writer} GROUP BY step");
+    database.rows(&query).iter().map(|row| (integer(&row[0]), integer(&row[1]))).collect()
 }
 
 fn event_problems(book: &Book, events: &BTreeMap<i64, i64>) -> Vec<String> {
@@ -66,16 +62,19 @@ fn event_problems(book: &Book, events: &BTreeMap<i64, i64>) -> Vec<String> {
     problems
 }
 
-fn account_problems(client: &mut Client, book: &Book, events: &BTreeMap<i64, i64>) -> Vec<String> {
+fn account_problems(
+    database: &dyn AnyDatabase,
+    book: &Book,
+    events: &BTreeMap<i64, i64>,
+) -> Vec<String> {
     let resolved = book.unknown.iter().flat_map(|(step, effect)| {
         if events.contains_key(step) { &effect.after } else { &effect.before }
     });
     let mut expected: BTreeMap<_, _> =
         book.accounts.iter().chain(resolved).map(|account| (account.id, account)).collect();
 
-    let query = "SELECT id, balance, note FROM ledger_accounts WHERE writer = $1 ORDER BY id";
     let mut problems = Vec::new();
-    for found in succeed(query, client.query(query, &[&book.writer])).iter().map(Account::from) {
+    for found in Account::all(database, book.writer) {
         let problem = match expected.remove(&found.id) {
             None => "should not exist".to_owned(),
             Some(account) if account.balance != found.balance => {

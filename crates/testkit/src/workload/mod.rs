@@ -16,6 +16,7 @@ use book::Book;
 pub use ledger::Ledger;
 use writer::Writer;
 
+use crate::any::{AnyDatabase, Connector, application_at};
 use crate::database::{Database, Role};
 use crate::wait::{DEADLINE, poll};
 
@@ -81,25 +82,27 @@ impl Default for WorkloadBuilder {
 
 impl WorkloadBuilder {
     /// Creates and fills `ledger_accounts` and the keyless `ledger_events` in the source, and
-    /// starts writing there as `app`. The target is first used when the source refuses a write.
-    pub fn start(self, source: &Database, target: &Database) -> Workload {
-        self.start_at(source, [source, target].map(|database| database.url_as(Role::App)))
+    /// starts writing there. The target is first used when the source refuses a write.
+    pub fn start(self, source: &dyn AnyDatabase, target: &dyn AnyDatabase) -> Workload {
+        self.start_at(source, [source, target].map(AnyDatabase::application))
     }
 
     /// Like `start`, with a proxy's port standing for both sides.
     pub fn start_through(self, source: &Database, port: u16) -> Workload {
-        self.start_at(source, [(); 2].map(|()| source.url_at(Role::App, port)))
+        self.start_at(source, [(); 2].map(|()| application_at(source.url_at(Role::App, port))))
     }
 
-    fn start_at(self, source: &Database, urls: [String; 2]) -> Workload {
-        source.execute(transaction::SCHEMA);
+    /// Like `start`, with the given ways to reach the source and the target.
+    pub fn start_at(self, source: &dyn AnyDatabase, connectors: [Connector; 2]) -> Workload {
+        source.execute(&transaction::schema(source.engine()));
+        let connectors = Arc::new(connectors);
         let shared = Arc::<Shared>::default();
         let mut seeds = fastrand::Rng::with_seed(self.seed);
         let start_writer = |number| {
             let writer = Writer {
-                book: Book::open(&mut source.client(), number, self.accounts_per_writer),
+                book: Book::open(source, number, self.accounts_per_writer),
                 random: seeds.fork(),
-                urls: urls.clone(),
+                connectors: Arc::clone(&connectors),
                 interval: self.interval,
                 shared: Arc::clone(&shared),
             };
@@ -117,7 +120,7 @@ pub struct Workload {
 
 impl Workload {
     /// Starts with the defaults of [`WorkloadBuilder`].
-    pub fn start(source: &Database, target: &Database) -> Self {
+    pub fn start(source: &dyn AnyDatabase, target: &dyn AnyDatabase) -> Self {
         WorkloadBuilder::default().start(source, target)
     }
 

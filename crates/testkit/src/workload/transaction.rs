@@ -1,48 +1,49 @@
 //! The workload's tables and its random transactions.
 
 use fastrand::Rng;
-use postgres::Client;
 
 use super::book::{Account, Book, Effect};
+use crate::any::{Engine, Failure, Session};
+
+pub(super) fn schema(engine: Engine) -> String {
+    let id = match engine {
+        Engine::Postgres => "bigserial PRIMARY KEY",
+        Engine::MySql => "bigint AUTO_INCREMENT PRIMARY KEY",
+        Engine::Sqlite => "integer PRIMARY KEY AUTOINCREMENT",
+    };
+    let tables = format!(
+        "CREATE TABLE ledger_accounts (
+             id {id}, writer int NOT NULL, balance bigint NOT NULL, note text NOT NULL
+         );
+         CREATE TABLE ledger_events (writer int NOT NULL, step bigint NOT NULL)"
+    );
+    if engine == Engine::Postgres { tables + POSTGRES_SETUP } else { tables }
+}
 
 /// Long notes are stored out of line, so an update that keeps one leaves it out of the stream.
-pub(super) const SCHEMA: &str = "
-    CREATE TABLE ledger_accounts (
-        id bigserial PRIMARY KEY, writer int NOT NULL, balance bigint NOT NULL, note text NOT NULL
-    );
+const POSTGRES_SETUP: &str = ";
     ALTER TABLE ledger_accounts ALTER note SET STORAGE EXTERNAL;
-    CREATE TABLE ledger_events (writer int NOT NULL, step bigint NOT NULL);
     GRANT SELECT, INSERT, UPDATE, DELETE ON ledger_accounts, ledger_events TO app;
     GRANT USAGE ON SEQUENCE ledger_accounts_id_seq TO app";
 
-const NEXT_ID: &str = "SELECT nextval('ledger_accounts_id_seq')";
-
-pub(super) enum Failure {
-    Sql(postgres::Error),
-    /// The side took a write although it lacks an earlier one.
-    Stale(String),
-}
-
-impl From<postgres::Error> for Failure {
-    fn from(error: postgres::Error) -> Self {
-        Self::Sql(error)
-    }
-}
-
 /// Begins a transaction and does all of it but the commit.
 pub(super) fn perform(
-    client: &mut Client,
+    client: &mut dyn Session,
     book: &Book,
     random: &mut Rng,
     step: i64,
 ) -> Result<Effect, Failure> {
-    client.batch_execute("BEGIN")?;
-    let effect = change_accounts(client, book, random)?;
-    client.batch_execute(&format!("INSERT INTO ledger_events VALUES ({}, {step})", book.writer))?;
-    Ok(effect)
+    client.run("BEGIN")?;
+    // First, since a fence of row triggers lets a statement pass that finds no row.
+    client.run(&format!("INSERT INTO ledger_events VALUES ({}, {step})", book.writer))?;
+    change_accounts(client, book, random)
 }
 
-fn change_accounts(client: &mut Client, book: &Book, random: &mut Rng) -> Result<Effect, Failure> {
+fn change_accounts(
+    client: &mut dyn Session,
+    book: &Book,
+    random: &mut Rng,
+) -> Result<Effect, Failure> {
     let count = book.accounts.len();
     if count < 2 {
         return insert(client, book.writer, random);
@@ -59,7 +60,8 @@ fn change_accounts(client: &mut Client, book: &Book, random: &mut Rng) -> Result
         0 | 1 => return insert(client, book.writer, random),
         2 => modify(client, &mut effect, account, None)?,
         3 => {
-            let id = client.query_typed(NEXT_ID, &[])?[0].get(0);
+            // No counter hands out a negative id.
+            let id = -account.id;
             modify(client, &mut effect, account, Some(Account { id, ..account.clone() }))?;
         }
         4 => {
@@ -75,18 +77,17 @@ fn change_accounts(client: &mut Client, book: &Book, random: &mut Rng) -> Result
     Ok(effect)
 }
 
-fn insert(client: &mut Client, writer: i32, random: &mut Rng) -> Result<Effect, Failure> {
+fn insert(client: &mut dyn Session, writer: i32, random: &mut Rng) -> Result<Effect, Failure> {
     let (balance, note) = (random.i64(0..1000), note(random));
-    let statement = format!(
-        "INSERT INTO ledger_accounts VALUES (DEFAULT, {writer}, {balance}, '{note}') RETURNING id"
-    );
-    let id = client.query_typed(&statement, &[])?[0].get(0);
+    let id = client.insert(&format!(
+        "INSERT INTO ledger_accounts (writer, balance, note) VALUES ({writer}, {balance}, '{note}')"
+    ))?;
     Ok(Effect { before: Vec::new(), after: vec![Account { id, balance, note }] })
 }
 
 /// Updates or deletes an account, which has to be exactly as the writer left it.
 fn modify(
-    client: &mut Client,
+    client: &mut dyn Session,
     effect: &mut Effect,
     before: &Account,
     after: Option<Account>,
@@ -101,10 +102,10 @@ fn modify(
         }
     };
     let Account { id, balance, note } = before;
-    let statement =
-        format!("{action} WHERE (id, balance, note) = ({id}, {balance}, '{note}') RETURNING id");
-    if client.query_typed(&statement, &[])?.len() != 1 {
-        return Err(Failure::Stale(format!("account {id} is not as it was acknowledged")));
+    let statement = format!("{action} WHERE id = {id} AND balance = {balance} AND note = '{note}'");
+    if client.change(&statement)? != 1 {
+        // The side took a write although it lacks an earlier one.
+        return Err(Failure::Refused(format!("account {id} is not as it was acknowledged")));
     }
     effect.before.push(before.clone());
     effect.after.extend(after);

@@ -1,5 +1,5 @@
 use segue_testkit::mysql::{self, Account, Flavour};
-use segue_testkit::{AnyDatabase, Failure, NEWEST, Server, sqlite, table_differences};
+use segue_testkit::{AnyDatabase, Failure, NEWEST, Server, Workload, sqlite, table_differences};
 
 fn fill(database: &dyn AnyDatabase, bytes_type: &str, bytes: &str) {
     database.execute(&format!(
@@ -53,4 +53,18 @@ fn a_killed_mysql_keeps_its_commits() {
     server.kill();
     server.start();
     assert_eq!(database.lines("SELECT mode FROM t"), [""]);
+}
+
+#[test]
+fn the_ledger_holds_in_mysql_and_sqlite_until_a_write_is_lost() {
+    let (database, file) =
+        (mysql::Server::shared(Flavour::MySql84).database(), sqlite::Database::create());
+    for database in [&database as &dyn AnyDatabase, &file] {
+        let writers = Workload::start(database, database);
+        writers.wait_for_more(100);
+        let ledger = writers.stop();
+        ledger.assert_matches(database);
+        database.execute("DELETE FROM ledger_events WHERE writer = 0 AND step = 1");
+        assert_eq!(ledger.differences(database), ["writer 0: step 1 is lost"]);
+    }
 }

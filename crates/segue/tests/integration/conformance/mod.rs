@@ -14,6 +14,11 @@ pub struct Fenced;
 
 /// An empty database, reached without Segue. Its tables map an integer key to a text.
 pub trait TestDatabase: Sized {
+    /// If not, reports the test as skipped.
+    fn is_installed() -> bool {
+        true
+    }
+
     /// A source and a target.
     fn pair() -> (Self, Self);
 
@@ -52,11 +57,14 @@ macro_rules! conformance {
         $(
             #[test]
             fn $scenario() {
-                $crate::conformance::scenarios::$scenario::<$database>();
+                if <$database as $crate::conformance::TestDatabase>::is_installed() {
+                    $crate::conformance::scenarios::$scenario::<$database>();
+                }
             }
         )+
     };
 }
 
 // After the macro, which they use.
+mod mysql;
 mod postgres;
