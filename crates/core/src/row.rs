@@ -27,6 +27,20 @@ impl Cell<'_> {
             }
         }
     }
+
+    /// Appends to a packed row the value that `fill` appends.
+    #[inline]
+    pub fn write_with<E>(
+        row: &mut Vec<u8>,
+        fill: impl FnOnce(&mut Vec<u8>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let start = row.len() + 4;
+        row.put_i32_le(0);
+        fill(row)?;
+        let length = (row.len() - start) as i32;
+        row[start - 4..start].copy_from_slice(&length.to_le_bytes());
+        Ok(())
+    }
 }
 
 /// Packed cells, each a length and its bytes. Iterating allocates nothing.

@@ -89,6 +89,18 @@ impl Pattern {
     }
 }
 
+/// Reads `table` or `schema.table`.
+impl std::str::FromStr for TableName {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let Pattern { schema, name } = Pattern::parse(text)?;
+        let name =
+            name.ok_or_else(|| Error::usage(format!("'{text}' names more than one table")))?;
+        Ok(Self::new(schema.unwrap_or_default(), name))
+    }
+}
+
 fn parse_lists(lists: &[String]) -> Result<Vec<Pattern>> {
     let mut patterns = Vec::new();
     for list in lists {

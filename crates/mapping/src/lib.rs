@@ -1,1 +1,16 @@
-//! The spec file, and what it and a change of engine do to each row.
+//! The spec file, and what it and a change of engine do to each row. Knows no driver.
+
+mod carrier;
+mod fit;
+mod mapping;
+pub mod plain;
+mod scan;
+mod select;
+mod spec;
+mod translation;
+
+pub use fit::fit;
+pub use mapping::{Mapping, Output, Projection};
+pub use scan::scan;
+pub use spec::{ColumnSpec, SpecFile, TableSpec};
+pub use translation::{End, Translation};

@@ -53,6 +53,11 @@ pub trait Dialect {
         rows: &[Row<'_>],
     ) -> Result<Vec<Option<Vec<u8>>>>;
 
+    /// The cell, such as a zero date, that means "no value" in a column that cannot be NULL.
+    fn stand_in_for_null(&self, _table: &Table, _column: &str) -> Option<Vec<u8>> {
+        None
+    }
+
     /// The name of the [`Counter`](crate::Counter) that numbers the rows of `table`, if it can
     /// have one.
     fn counter_name(&self, table: &Table) -> Option<TableName> {

@@ -1,0 +1,244 @@
+//! Which of the source's tables and columns becomes which of the target's.
+
+use segue_core::{Dialect, Engine, Error, Kind, Result, Selection, Table, TableName};
+
+use crate::carrier::Rules;
+use crate::select::{self, Item, Name};
+use crate::{SpecFile, TableSpec};
+
+const DEFAULT_SCHEMA: &str = "public";
+
+pub struct Mapping {
+    spec: SpecFile,
+    tables: Vec<(Selection, TableSpec, Option<TableName>)>,
+    unlisted: TableSpec,
+    /// Of the source and the target.
+    engines: [Engine; 2],
+}
+
+/// A table of the source as it is read for the target.
+#[derive(Debug, Clone)]
+pub struct Projection {
+    /// With the filter, and exactly one column for each of the `outputs`.
+    pub table: Table,
+    pub outputs: Vec<Output>,
+}
+
+/// One of the target's columns.
+#[derive(Debug, Clone)]
+pub struct Output {
+    pub name: String,
+    /// The type that the user has chosen, in the target's SQL.
+    pub type_name: Option<String>,
+    /// Whether a rule may put NULL where the source has a value.
+    pub may_become_null: bool,
+    pub(crate) rules: Rules,
+}
+
+impl Mapping {
+    pub fn new(spec: &SpecFile, source: Engine, target: Engine) -> Result<Self> {
+        let entry = |(name, table): (&String, &TableSpec)| {
+            let within = |error: Error| error.context(format!("in the spec, table {name}"));
+            let pattern = Selection::parse(std::slice::from_ref(name), &[]).map_err(within)?;
+            let rename = table.rename.as_deref().map(str::parse::<TableName>).transpose();
+            let rename = rename.map_err(within)?;
+            if target != Engine::Postgres && rename.iter().any(|name| !name.schema.is_empty()) {
+                return Err(within(Error::usage(format!(
+                    "{target} has no schemas to rename into"
+                ))));
+            }
+            table
+                .select
+                .iter()
+                .try_for_each(|it| select::items(it, source).map(drop))
+                .map_err(within)?;
+            table
+                .filter
+                .iter()
+                .try_for_each(|it| select::check_filter(it, source))
+                .map_err(within)?;
+            Ok((pattern, table.clone(), rename))
+        };
+        let tables = spec.tables.iter().map(entry).collect::<Result<_>>()?;
+        let (spec, unlisted) = (spec.clone(), TableSpec::default());
+        Ok(Self { spec, tables, unlisted, engines: [source, target] })
+    }
+
+    pub fn spec(&self) -> &SpecFile {
+        &self.spec
+    }
+
+    pub fn changes_engine(&self) -> bool {
+        self.engines[0] != self.engines[1]
+    }
+
+    /// Whether the target is to be just like the source.
+    pub fn is_identity(&self) -> bool {
+        !self.changes_engine() && self.spec == SpecFile::default()
+    }
+
+    /// Whether a table can have another name on the target.
+    pub fn renames_tables(&self) -> bool {
+        self.changes_engine() || self.tables.iter().any(|(.., rename)| rename.is_some())
+    }
+
+    /// Whether the rows of the source's table pass as they are.
+    pub fn leaves_alone(&self, name: &TableName) -> bool {
+        let SpecFile { zero_dates, invalid_enums, nul_characters, .. } = self.spec;
+        let has_rules = zero_dates.is_some() || invalid_enums.is_some() || nul_characters.is_some();
+        !self.changes_engine() && !has_rules && *self.table(name) == self.unlisted
+    }
+
+    /// What the spec says of one of the source's tables.
+    pub fn table(&self, name: &TableName) -> &TableSpec {
+        self.entry(name).map_or(&self.unlisted, |(_, table, _)| table)
+    }
+
+    fn entry(&self, name: &TableName) -> Option<&(Selection, TableSpec, Option<TableName>)> {
+        self.tables.iter().find(|(pattern, ..)| pattern.includes([name]))
+    }
+
+    pub fn target_name(&self, name: &TableName) -> TableName {
+        let usual = match (self.engines[1], name.schema.as_str()) {
+            (Engine::Postgres, "") => TableName::new(DEFAULT_SCHEMA, &name.name),
+            (Engine::Postgres, _) | (_, "") => name.clone(),
+            (_, DEFAULT_SCHEMA) => TableName::new("", &name.name),
+            (_, schema) => TableName::new("", format!("{schema}_{}", name.name)),
+        };
+        match self.entry(name).and_then(|(.., rename)| rename.clone()) {
+            Some(rename) if rename.schema.is_empty() => TableName { name: rename.name, ..usual },
+            rename => rename.unwrap_or(usual),
+        }
+    }
+
+    /// Explains each of the spec's tables that is not exactly one of the selected `tables`.
+    pub fn mistakes(&self, tables: &[TableName]) -> Vec<Error> {
+        let mut mistakes: Vec<_> =
+            self.tables.iter().flat_map(|it| it.0.mistakes(tables)).collect();
+        let entries = |name| self.tables.iter().filter(|it| it.0.includes([name])).count();
+        mistakes.extend(tables.iter().filter(|name| entries(*name) > 1).map(|name| {
+            Error::failed(format!("{name} is there twice")).hint("merge the two entries")
+        }));
+        mistakes.into_iter().map(|mistake| mistake.context("in the spec")).collect()
+    }
+
+    /// Asks the source for the types of any expressions, and whether they are fit for a move.
+    pub async fn project(
+        &self,
+        source: &(impl Dialect + Sync + ?Sized),
+        table: &Table,
+    ) -> Result<Projection> {
+        let within = |error: Error| error.context(format!("in the spec, table {}", table.name));
+        let spec = self.table(&table.name);
+        let (picks, expressions) = pick_columns(spec, table, self.engines[0]).map_err(within)?;
+        let mut computed = table.clone();
+        if !expressions.is_empty() || spec.filter.is_some() {
+            let result = source.compute(table, &expressions, spec.filter.as_deref()).await;
+            computed = result.map_err(within)?;
+        }
+        if let Some(unknown) =
+            spec.columns.keys().find(|it| picks.iter().all(|pick| pick.1 != **it))
+        {
+            let known: Vec<_> = picks.iter().map(|(_, name)| name.as_str()).collect();
+            let error = Error::failed(format!("there is no column {unknown}"));
+            return Err(within(error.hint(format!("name one of {}", known.join(", ")))));
+        }
+        let (mut columns, mut outputs) = (Vec::new(), Vec::<Output>::new());
+        for (read, name) in picks {
+            let own = spec.columns.get(&name).cloned().unwrap_or_default();
+            let rules = Rules::new(&self.spec, &own, &source.kind(&computed, &read));
+            let name = own.rename.unwrap_or(name);
+            if outputs.iter().any(|output| output.name == name) {
+                return Err(within(Error::failed(format!("two columns are named {name}"))));
+            }
+            columns.extend(computed.columns.iter().find(|column| column.name == read).cloned());
+            let (type_name, may_become_null) = (own.type_name, rules.may_give_null());
+            outputs.push(Output { name, type_name, may_become_null, rules });
+        }
+        Ok(Projection { table: Table { columns, ..computed }, outputs })
+    }
+}
+
+impl Projection {
+    /// The target's name for one of the source's columns, if it arrives as it is.
+    pub fn output_of(&self, column: &str) -> Option<&Output> {
+        self.outputs.get(self.table.columns.iter().position(|it| it.name == column)?)
+    }
+
+    /// The values that each output can have.
+    pub fn kinds(&self, source: &(impl Dialect + ?Sized)) -> Vec<Kind> {
+        self.table.columns.iter().map(|column| source.kind(&self.table, &column.name)).collect()
+    }
+}
+
+type Pairs = Vec<(String, String)>;
+
+/// Each column to read with its name in the `select:`, and the expressions behind the new ones.
+fn pick_columns(spec: &TableSpec, table: &Table, engine: Engine) -> Result<(Pairs, Pairs)> {
+    let items =
+        spec.select.as_ref().map_or(Ok(vec![Item::Rest]), |it| select::items(it, engine))?;
+    let (mut picks, mut expressions, mut rest_at) = (Pairs::new(), Pairs::new(), None);
+    for item in items {
+        let (sql, name) = match item {
+            Item::Rest => {
+                rest_at = Some(picks.len());
+                continue;
+            }
+            Item::Column { column, name } => {
+                let column = find_column(table, &column, engine)?;
+                let name = name.unwrap_or_else(|| column.clone());
+                if picks.iter().all(|(read, _)| *read != column) {
+                    picks.push((column, name));
+                    continue;
+                }
+                (quote(&column, engine), name)
+            }
+            Item::Expression { sql, name } => (sql, name),
+        };
+        let read = format!("_segue_{}", expressions.len());
+        expressions.push((read.clone(), sql));
+        picks.push((read, name));
+    }
+    if let Some(place) = rest_at {
+        let mut rest = Pairs::new();
+        let mut named: Vec<_> = picks.drain(..).enumerate().collect();
+        for column in &table.columns {
+            let replaces = |(_, (read, name)): &(_, (String, String))| {
+                *name == column.name || *read == column.name
+            };
+            let replacement = named.iter().position(replaces).map(|index| named.remove(index).1);
+            rest.push(replacement.unwrap_or_else(|| (column.name.clone(), column.name.clone())));
+        }
+        let (before, after): (Vec<_>, Vec<_>) = named.into_iter().partition(|it| it.0 < place);
+        picks.extend(
+            before.into_iter().map(|it| it.1).chain(rest).chain(after.into_iter().map(|it| it.1)),
+        );
+    }
+    match table.key.iter().find(|key| picks.iter().all(|(read, _)| read != *key)) {
+        Some(key) => Err(Error::failed(format!(
+            "select leaves out or changes {key}, which identifies a row"
+        ))
+        .hint("list that column as it is; it may have another name or type")),
+        None if picks.is_empty() && spec.select.is_some() => {
+            Err(Error::failed("select has no column"))
+        }
+        None => Ok((picks, expressions)),
+    }
+}
+
+fn find_column(table: &Table, Name { text, is_quoted }: &Name, engine: Engine) -> Result<String> {
+    let names = || table.columns.iter().map(|column| column.name.as_str());
+    let ignores_case = engine != Engine::Postgres || !is_quoted;
+    let found = names().find(|name| name == text);
+    let found =
+        found.or_else(|| names().find(|name| ignores_case && name.eq_ignore_ascii_case(text)));
+    found.map(str::to_owned).ok_or_else(|| {
+        Error::failed(format!("there is no column {text}"))
+            .hint(format!("name one of {}", names().collect::<Vec<_>>().join(", ")))
+    })
+}
+
+pub(crate) fn quote(column: &str, engine: Engine) -> String {
+    let mark = if engine == Engine::Postgres { "\"" } else { "`" };
+    format!("{mark}{}{mark}", column.replace(mark, &mark.repeat(2)))
+}

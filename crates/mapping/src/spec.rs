@@ -1,0 +1,91 @@
+//! What `-f spec.yaml` holds.
+
+use std::collections::BTreeMap;
+
+use segue_core::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SpecFile {
+    pub zero_dates: Option<SetNull>,
+    pub invalid_enums: Option<SetNull>,
+    pub nul_characters: Option<Strip>,
+    /// By the source's names.
+    pub tables: BTreeMap<String, TableSpec>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TableSpec {
+    pub rename: Option<String>,
+    #[serde(rename = "where")]
+    pub filter: Option<String>,
+    pub select: Option<String>,
+    pub create: Option<String>,
+    /// By the names that `select` gives them, or else the source's.
+    pub columns: BTreeMap<String, ColumnSpec>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ColumnSpec {
+    pub rename: Option<String>,
+    #[serde(rename = "type")]
+    pub type_name: Option<String>,
+    /// For any value that the target's column cannot hold.
+    pub unfit: Option<SetNull>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SetNull {
+    SetNull,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Strip {
+    Strip,
+}
+
+impl SpecFile {
+    pub const MOST_BYTES: u64 = 4 << 20;
+
+    pub fn parse(file: &[u8]) -> Result<Self> {
+        let spec: Option<Self> =
+            serde_saphyr::from_reader(file).map_err(|error| Error::usage(error.to_string()))?;
+        let spec = spec.unwrap_or_default();
+        for (name, table) in &spec.tables {
+            let of_columns = table.columns.values().flat_map(|it| [&it.rename, &it.type_name]);
+            let own = [&table.rename, &table.filter, &table.select, &table.create];
+            if own.into_iter().chain(of_columns).flatten().any(|text| text.trim().is_empty()) {
+                return Err(Error::usage(format!("table {name} has an empty setting"))
+                    .hint("give it a value, or leave it out"));
+            }
+        }
+        Ok(spec)
+    }
+
+    /// This spec without its rules for values, which alone may change during a move.
+    pub fn shape(&self) -> Self {
+        let mut tables = self.tables.clone();
+        for table in tables.values_mut() {
+            table.columns.values_mut().for_each(|column| column.unfit = None);
+            table.columns.retain(|_, column| *column != ColumnSpec::default());
+        }
+        tables.retain(|_, table| *table != TableSpec::default());
+        Self { tables, ..Self::default() }
+    }
+}
+
+impl TableSpec {
+    /// Whether the source's own definition of the table serves the target.
+    pub fn keeps_definition(&self) -> bool {
+        let is_kept = |column: &ColumnSpec| column.rename.is_none() && column.type_name.is_none();
+        self.rename.is_none()
+            && self.select.is_none()
+            && self.create.is_none()
+            && self.columns.values().all(is_kept)
+    }
+}

@@ -1,0 +1,264 @@
+//! How one table's rows change between the two sides.
+
+use segue_core::{
+    Cell, Column, Database, Direction, Engine, Error, Key, Kind, Result, Role, Row, Table, Unfit,
+};
+
+use crate::carrier::{Carrier, Holder, SOURCE, Scratch, TARGET};
+use crate::mapping::quote;
+use crate::{Mapping, Projection};
+
+/// One side's database, and the table as it lists it.
+#[derive(Clone, Copy)]
+pub struct End<'a> {
+    pub database: &'a dyn Database,
+    pub table: &'a Table,
+}
+
+pub struct Translation {
+    /// The source's table as it is read and the target's as it is written, column for column.
+    tables: [Table; 2],
+    carriers: Vec<Carrier>,
+    /// The columns of a key: those that identify a row, or else all.
+    identity: Vec<usize>,
+    /// The target's names, for messages.
+    names: Vec<String>,
+}
+
+impl Translation {
+    /// Rows are identified by the key of the side that they leave.
+    pub async fn new(
+        mapping: &Mapping,
+        direction: Direction,
+        source: End<'_>,
+        target: End<'_>,
+    ) -> Result<Self> {
+        let mut projection = mapping.project(source.database, source.table).await?;
+        if direction == Direction::Reverse {
+            require_reversible(mapping, source.table, &projection)?;
+        }
+        let written = match_columns(&mut projection, direction, source, target.table).await?;
+        let Projection { table: read, outputs } = projection;
+        let mut tables = [read, Table { columns: written, ..target.table.clone() }];
+
+        let (from, to) = (direction.from() as usize, direction.to() as usize);
+        let place = |key: &String| {
+            tables[from].columns.iter().position(|column| column.name == *key).ok_or_else(|| {
+                Error::failed(format!(
+                    "{} is identified by {key}, which the other side does not store",
+                    tables[from].name
+                ))
+            })
+        };
+        let mut identity = tables[from].key.iter().map(place).collect::<Result<Vec<_>>>()?;
+        let key: Vec<_> =
+            identity.iter().map(|place| tables[to].columns[*place].name.clone()).collect();
+        let own_key = std::mem::replace(&mut tables[to].key, key);
+        tables[to].has_other_unique |= !own_key.is_empty() && own_key != tables[to].key;
+        if identity.is_empty() {
+            identity = (0..outputs.len()).collect();
+        }
+
+        let databases = [source.database, target.database];
+        let carrier = |place: usize| {
+            let columns = [SOURCE, TARGET].map(|side| &tables[side].columns[place]);
+            let kinds = [SOURCE, TARGET]
+                .map(|side| databases[side].kind(&tables[side], &columns[side].name));
+            let holder = |side: usize| Holder {
+                codec: databases[side].codec(&tables[side], &columns[side].name, &kinds[1 - side]),
+                kind: kinds[side].clone(),
+            };
+            let rules = outputs[place].rules;
+            let is_alike = columns[SOURCE].type_name == columns[TARGET].type_name
+                || kinds == [Kind::Any, Kind::Any];
+            let passes = !mapping.changes_engine() && is_alike && rules == Default::default();
+            let is_nulled = rules.may_give_null() && columns[SOURCE].expression.is_none();
+            Carrier {
+                holders: (!passes).then(|| [holder(SOURCE), holder(TARGET)]),
+                rules,
+                null_on_source: is_nulled
+                    .then(|| source.database.stand_in_for_null(source.table, &columns[SOURCE].name))
+                    .flatten(),
+                takes_empty_label: databases.map(|database| database.engine() == Engine::MySql),
+            }
+        };
+        let carriers = (0..outputs.len()).map(carrier).collect();
+        let names = outputs.into_iter().map(|output| output.name).collect();
+        Ok(Self { tables, carriers, identity, names })
+    }
+
+    /// For values that are only checked, and never written.
+    pub(crate) fn toward(table: Table, carriers: Vec<Carrier>, names: Vec<String>) -> Self {
+        let place = |key: &&str| table.columns.iter().position(|column| column.name == *key);
+        let identity = table.identity_columns().iter().filter_map(place).collect();
+        Self { tables: [table.clone(), table], carriers, identity, names }
+    }
+
+    pub fn table(&self, role: Role) -> &Table {
+        &self.tables[role as usize]
+    }
+
+    /// Whether the source's server must work out each row.
+    pub fn is_computed(&self) -> bool {
+        let read = &self.tables[SOURCE];
+        read.filter.is_some() || read.columns.iter().any(|column| column.expression.is_some())
+    }
+
+    /// The names by which a difference is reported.
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// Whether both sides order rows alike by the first column of the key.
+    pub fn has_common_order(&self) -> bool {
+        let is_integer = |holder: &Holder| matches!(holder.kind, Kind::Integer { .. } | Kind::Any);
+        let first = self.identity.first().map(|place| &self.carriers[*place].holders);
+        first.is_some_and(|holders| holders.iter().flatten().all(is_integer))
+    }
+
+    /// Appends the other side's cells for the cells of whole rows of the side `from`.
+    pub fn carry_rows(&self, from: Role, rows: Row<'_>, out: &mut Vec<u8>) -> Result<()> {
+        let mut scratch = Scratch::default();
+        for (index, (cell, carrier)) in rows.cells().zip(self.carriers.iter().cycle()).enumerate() {
+            if let Err(unfit) = carrier.carry(from as usize, cell, &mut scratch, out) {
+                let width = self.carriers.len();
+                let row = rows.split(width).nth(index / width).expect("the cell's own row");
+                return Err(self.refusal(from, Row(&self.key_of(row)), index % width, cell, unfit));
+            }
+        }
+        Ok(())
+    }
+
+    /// Appends the other side's key for a key of the side `from`.
+    pub fn carry_key(&self, from: Role, key: Row<'_>, out: &mut Vec<u8>) -> Result<()> {
+        let mut scratch = Scratch::default();
+        for (cell, place) in key.cells().zip(&self.identity) {
+            let carried = self.carriers[*place].carry(from as usize, cell, &mut scratch, out);
+            carried.map_err(|unfit| self.refusal(from, key, *place, cell, unfit))?;
+        }
+        Ok(())
+    }
+
+    /// Appends whole rows of one side in the form in which they must equal the other's.
+    pub fn comparable(&self, role: Role, rows: Row<'_>, out: &mut Vec<u8>) {
+        let mut scratch = Scratch::default();
+        for (cell, carrier) in rows.cells().zip(self.carriers.iter().cycle()) {
+            carrier.compare(role as usize, cell, &mut scratch, out);
+        }
+    }
+
+    /// One side's key for a [`comparable`](Self::comparable) one, unless it can have no such row.
+    pub fn own_key(&self, role: Role, comparable: Row<'_>) -> Option<Key> {
+        let mut key = Vec::new();
+        for (cell, place) in comparable.cells().zip(&self.identity) {
+            self.carriers[*place].encode(role as usize, cell, &mut key).ok()?;
+        }
+        Some(key.into())
+    }
+
+    pub fn key_of(&self, row: Row<'_>) -> Vec<u8> {
+        Row::pack(self.identity.iter().filter_map(|place| row.cells().nth(*place)))
+    }
+
+    pub(crate) fn carriers(&self) -> &[Carrier] {
+        &self.carriers
+    }
+
+    pub(crate) fn refusal(
+        &self,
+        from: Role,
+        key: Row<'_>,
+        place: usize,
+        cell: Cell<'_>,
+        Unfit(why): Unfit,
+    ) -> Error {
+        let (table, column) = (self.table(from), &self.names[place]);
+        let value = if let Cell::Value(value) = cell { value } else { &[] };
+        let shown = Row(&Row::pack([cell])).describe([""]);
+        let error = Error::failed(format!(
+            "cannot carry {}, row {}, column {column}\n  '{}' {why} on the {}",
+            table.name,
+            table.describe_key(key),
+            shown[1..].trim_matches('\''),
+            from.other()
+        ));
+        match from {
+            Role::Source => error.hint(format!(
+                "fix the row, or add to the spec: {}",
+                self.carriers[place].remedy(value, column)
+            )),
+            Role::Target => error.hint("fix the row, or widen the column on the source"),
+        }
+    }
+}
+
+fn require_reversible(mapping: &Mapping, listed: &Table, projection: &Projection) -> Result<()> {
+    let is_dropped =
+        |column: &&Column| !column.generated && projection.output_of(&column.name).is_none();
+    let mut pairs = projection.table.columns.iter().zip(&projection.outputs);
+    let why = if mapping.table(&listed.name).filter.is_some() {
+        "its where: leaves out rows, which the target's new rows could collide with".to_owned()
+    } else if let Some((_, output)) = pairs.find(|(column, _)| column.expression.is_some()) {
+        format!("its column {} is computed", output.name)
+    } else if let Some(column) = listed.columns.iter().find(is_dropped) {
+        format!("its column {} is left out", column.name)
+    } else if let Some(output) = projection.outputs.iter().find(|output| output.rules.unfit) {
+        format!("its column {} has NULL in place of values", output.name)
+    } else {
+        return Ok(());
+    };
+    Err(Error::failed(format!("the mapping of {} cannot be reversed: {why}", listed.name)))
+}
+
+/// The target's column for each output. Those that the receiving side generates are left out, and
+/// those that only the sending side generates are read like any other.
+async fn match_columns(
+    projection: &mut Projection,
+    direction: Direction,
+    source: End<'_>,
+    target: &Table,
+) -> Result<Vec<Column>> {
+    let (mut read, mut outputs, mut written, mut generated) =
+        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for (column, output) in projection.table.columns.iter().zip(&projection.outputs) {
+        let lacks =
+            || Error::failed(format!("{} on the target lacks column {}", target.name, output.name));
+        let theirs =
+            target.columns.iter().find(|theirs| theirs.name == output.name).ok_or_else(lacks)?;
+        let mut name = column.name.clone();
+        match (column.generated && column.expression.is_none(), theirs.generated) {
+            (false, true) => {
+                let cause = format!(
+                    "column {} of {} on the target is generated, so it cannot be written",
+                    theirs.name, target.name
+                );
+                return Err(Error::failed(cause));
+            }
+            (true, false) if direction == Direction::Forward => {
+                name = format!("_segue_generated_{}", generated.len());
+                generated.push((name.clone(), quote(&column.name, source.database.engine())));
+            }
+            (true, _) => continue,
+            (false, false) => {}
+        }
+        read.push(name);
+        outputs.push(output.clone());
+        written.push(theirs.clone());
+    }
+    if !generated.is_empty() {
+        let earlier = projection
+            .table
+            .columns
+            .iter()
+            .filter_map(|it| Some((it.name.clone(), it.expression.clone()?)));
+        generated.extend(earlier);
+        let filter = projection.table.filter.clone();
+        projection.table =
+            source.database.compute(source.table, &generated, filter.as_deref()).await?;
+    }
+    let all = std::mem::take(&mut projection.table.columns);
+    projection.table.columns =
+        read.iter().filter_map(|name| all.iter().find(|it| it.name == *name).cloned()).collect();
+    projection.outputs = outputs;
+    Ok(written)
+}
