@@ -51,13 +51,17 @@ impl Error {
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
-        // rustls reports alerts and refused certificates through the stream's error type.
-        match error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) {
-            Some(rustls::Error::General(reason)) => Self::Tls(reason.clone()),
-            Some(tls) => Self::Tls(tls.to_string()),
+        match segue_net::tls::failure(&error) {
+            Some(reason) => Self::Tls(reason),
             None if error.kind() == io::ErrorKind::UnexpectedEof => Self::closed(),
             None => Self::Io(error),
         }
+    }
+}
+
+impl From<segue_net::url::Invalid> for Error {
+    fn from(invalid: segue_net::url::Invalid) -> Self {
+        Self::Config(invalid.0)
     }
 }
 

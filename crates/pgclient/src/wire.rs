@@ -7,10 +7,10 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Buf;
+use segue_net::tls::TlsStream;
 use socket2::SockRef;
 use tokio::io::AsyncWrite;
 use tokio::net::{TcpStream, UnixStream};
-use tokio_rustls::client::TlsStream;
 
 use crate::inbox::{Frame, Inbox};
 use crate::{Error, Result, Stream};

@@ -2,6 +2,7 @@
 
 pub mod copy_binary;
 pub mod copy_text;
+pub mod mysql;
 pub mod pgoutput;
 pub mod protocol;
 pub mod replication;

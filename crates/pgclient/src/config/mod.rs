@@ -12,10 +12,10 @@ mod url;
 
 use std::{fmt, path::PathBuf};
 
+use segue_net::TcpOptions;
+
 pub(crate) use self::hosts::Host;
-pub(crate) use self::options::{
-    ChannelBinding, Roots, SessionKind, SslMode, TcpOptions, TlsOptions,
-};
+pub(crate) use self::options::{ChannelBinding, Roots, SessionKind, SslMode, TlsOptions};
 use self::settings::Settings;
 use crate::{Error, Result};
 
@@ -67,7 +67,7 @@ impl Config {
             hosts: hosts::parse(&settings)?,
             session_kind: SessionKind::parse(&settings)?,
             channel_binding: ChannelBinding::parse(&settings)?,
-            tcp: TcpOptions::parse(&settings)?,
+            tcp: options::tcp_options(&settings)?,
             tls: TlsOptions::parse(&settings, home.as_deref())?,
             url_database: database.clone(),
             database,

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use segue_net::TcpOptions;
+
 use super::{Settings, invalid};
 use crate::Result;
 
@@ -46,34 +48,26 @@ impl ChannelBinding {
     }
 }
 
-/// The defaults notice a dead peer in 50 seconds, whether or not data is in flight.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct TcpOptions {
-    pub connect_timeout: Option<Duration>,
-    pub keepalives: bool,
-    pub keepalive_idle: Duration,
-    pub keepalive_interval: Duration,
-    pub keepalive_count: u32,
-    pub user_timeout: Duration,
-}
-
-impl TcpOptions {
-    pub(super) fn parse(settings: &Settings) -> Result<Self> {
-        let positive = |keyword, default: u32| -> Result<u32> {
-            Ok(settings.number(keyword)?.filter(|&number| number > 0).unwrap_or(default))
-        };
-        let connect_seconds: i32 = settings.number("connect_timeout")?.unwrap_or(10);
-        let user_milliseconds: u32 = settings.number("tcp_user_timeout")?.unwrap_or(50_000);
-        Ok(Self {
-            connect_timeout: (connect_seconds > 0)
-                .then(|| Duration::from_secs(connect_seconds.unsigned_abs().into())),
-            keepalives: settings.number("keepalives")? != Some(0),
-            keepalive_idle: Duration::from_secs(positive("keepalives_idle", 20)?.into()),
-            keepalive_interval: Duration::from_secs(positive("keepalives_interval", 10)?.into()),
-            keepalive_count: positive("keepalives_count", 3)?,
-            user_timeout: Duration::from_millis(user_milliseconds.into()),
-        })
-    }
+pub(super) fn tcp_options(settings: &Settings) -> Result<TcpOptions> {
+    let default = TcpOptions::default();
+    let positive = |keyword| Ok(settings.number::<u32>(keyword)?.filter(|&number| number > 0));
+    let seconds = |keyword| -> Result<Option<Duration>> {
+        positive(keyword).map(|number| Some(Duration::from_secs(number?.into())))
+    };
+    let connect_timeout = match settings.number::<i32>("connect_timeout")? {
+        Some(seconds @ 1..) => Some(Duration::from_secs(seconds.unsigned_abs().into())),
+        Some(_) => None,
+        None => default.connect_timeout,
+    };
+    Ok(TcpOptions {
+        connect_timeout,
+        keepalives: settings.number("keepalives")? != Some(0),
+        keepalive_idle: seconds("keepalives_idle")?.unwrap_or(default.keepalive_idle),
+        keepalive_interval: seconds("keepalives_interval")?.unwrap_or(default.keepalive_interval),
+        keepalive_count: positive("keepalives_count")?.unwrap_or(default.keepalive_count),
+        user_timeout: (settings.number::<u32>("tcp_user_timeout")?)
+            .map_or(default.user_timeout, |millis| Duration::from_millis(millis.into())),
+    })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

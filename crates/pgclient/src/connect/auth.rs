@@ -7,7 +7,7 @@ use postgres_protocol::authentication::md5_hash;
 use postgres_protocol::authentication::sasl::{self, ScramSha256};
 use postgres_protocol::message::frontend;
 
-use super::{certificate, endpoint::Link};
+use super::endpoint::Link;
 use crate::config::{ChannelBinding, Host};
 use crate::wire::Wire;
 use crate::{Config, Error, Result, ServerError};
@@ -51,7 +51,7 @@ async fn scram(
     let offers =
         |mechanism: &str| offer.split(|&b| b == 0).any(|name| name == mechanism.as_bytes());
     let certificate = link.certificate.as_ref().filter(|_| policy != ChannelBinding::Disable);
-    let (mechanism, binding) = match certificate.and_then(|der| certificate::binding_hash(der)) {
+    let (mechanism, binding) = match certificate.and_then(|der| segue_net::tls::binding_hash(der)) {
         Some(hash) if offers(sasl::SCRAM_SHA_256_PLUS) => {
             (sasl::SCRAM_SHA_256_PLUS, sasl::ChannelBinding::tls_server_end_point(hash))
         }

@@ -4,13 +4,12 @@ use std::{io, net::SocketAddr, path::Path, path::PathBuf};
 
 use bytes::BytesMut;
 use postgres_protocol::message::frontend;
-use rustls::pki_types::CertificateDer;
-use socket2::TcpKeepalive;
+use segue_net::{TcpOptions, open_tcp, tls::CertificateDer};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpStream, UnixStream};
+use tokio::net::UnixStream;
 
 use super::tls;
-use crate::config::{Host, TcpOptions, TlsOptions};
+use crate::config::{Host, TlsOptions};
 use crate::wire::{Transport, Wire};
 use crate::{Error, Result};
 
@@ -82,19 +81,4 @@ impl Endpoint {
             _ => Err(Error::malformed("first reply; is this a PostgreSQL server?")),
         }
     }
-}
-
-async fn open_tcp(address: SocketAddr, options: &TcpOptions) -> io::Result<TcpStream> {
-    let stream = TcpStream::connect(address).await?;
-    stream.set_nodelay(true)?;
-    if options.keepalives {
-        let keepalive = TcpKeepalive::new()
-            .with_time(options.keepalive_idle)
-            .with_interval(options.keepalive_interval)
-            .with_retries(options.keepalive_count);
-        stream.socket().set_tcp_keepalive(&keepalive)?;
-    }
-    #[cfg(target_os = "linux")]
-    stream.socket().set_tcp_user_timeout(Some(options.user_timeout))?;
-    Ok(stream)
 }

@@ -1,10 +1,8 @@
 //! Tries hosts, addresses and encryption in libpq's order until a session starts.
 
 mod auth;
-mod certificate;
 mod endpoint;
 mod tls;
-mod verifier;
 
 use std::{collections::BTreeMap, io};
 

@@ -1,15 +1,10 @@
 //! Turns libpq's TLS settings and files into a handshake.
 
 use std::os::unix::fs::MetadataExt;
-use std::{fmt::Display, fs, net::Ipv4Addr, path::Path, sync::Arc};
+use std::{fs, path::Path};
 
-use rustls::crypto::CryptoProvider;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject};
-use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{ClientConfig, version};
-use tokio_rustls::{TlsConnector, client::TlsStream};
+use segue_net::tls::{self, CertificateDer, Policy, TlsStream, read_certificates, unusable};
 
-use super::verifier::{Trust, Verifier};
 use crate::config::{Roots, SslMode, TlsOptions};
 use crate::wire::Transport;
 use crate::{Error, Result};
@@ -19,49 +14,27 @@ pub(super) async fn handshake(
     host_name: &str,
     options: &TlsOptions,
 ) -> Result<TlsStream<Box<dyn Transport>>> {
-    let connector = TlsConnector::from(Arc::new(client_config(host_name, options)?));
-    // This name serves only for SNI, which an address turns off; the verifier has its own.
-    let sni_name = ServerName::try_from(host_name.to_owned())
-        .unwrap_or_else(|_| ServerName::from(Ipv4Addr::UNSPECIFIED));
-    Ok(connector.connect(sni_name, stream).await?)
-}
-
-fn client_config(host_name: &str, options: &TlsOptions) -> Result<ClientConfig> {
-    #[allow(
-        deprecated,
-        reason = "ring lacks only post-quantum key exchange, and is light to build"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let verifier = Verifier {
-        trust: root_certificates(options)?.map(Trust::new),
-        host_name: (options.mode == SslMode::VerifyFull).then(|| host_name.to_owned()),
-        algorithms: provider.signature_verification_algorithms,
+    let policy = Policy {
+        roots: root_certificates(options)?,
+        roots_setting: "sslrootcert",
+        verifies_name: options.mode == SslMode::VerifyFull,
+        identity: client_identity(options)?,
+        sni: options.sni,
+        only_tls13: options.only_tls13,
+        application_protocol: Some("postgresql"),
     };
-    let identity = client_identity(options, &provider)?;
-    let versions = if options.only_tls13 { &[&version::TLS13][..] } else { rustls::ALL_VERSIONS };
-    let builder = ClientConfig::builder_with_provider(provider)
-        .with_protocol_versions(versions)
-        .map_err(|error| Error::Tls(error.to_string()))?
-        .dangerous()
-        .with_custom_certificate_verifier(Arc::new(verifier));
-    let mut config = match identity {
-        Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
-        None => builder.with_no_client_auth(),
-    };
-    config.enable_sni = options.sni;
-    config.alpn_protocols = vec![b"postgresql".to_vec()];
-    Ok(config)
+    Ok(tls::handshake(stream, host_name, policy).await?)
 }
 
 /// As in libpq, a root file that exists is enforced in every mode, even `require`.
 fn root_certificates(options: &TlsOptions) -> Result<Option<Vec<CertificateDer<'static>>>> {
     let missing = match &options.roots {
-        Roots::System => return Ok(Some(rustls_native_certs::load_native_certs().certs)),
+        Roots::System => return Ok(Some(tls::system_roots())),
         Roots::File(path) if path.exists() => {
             if let Some(list) = options.revocation_list.as_deref().filter(|list| list.exists()) {
-                return Err(unusable(list, "revocation lists are not supported"));
+                return Err(unusable(list, "revocation lists are not supported").into());
             }
-            return read_certificates(path).map(Some);
+            return Ok(Some(read_certificates(path)?));
         }
         _ if options.mode < SslMode::VerifyCa => return Ok(None),
         Roots::File(path) => path.as_path(),
@@ -73,38 +46,16 @@ fn root_certificates(options: &TlsOptions) -> Result<Option<Vec<CertificateDer<'
     )))
 }
 
-fn client_identity(
-    options: &TlsOptions,
-    provider: &CryptoProvider,
-) -> Result<Option<CertifiedKey>> {
+fn client_identity(options: &TlsOptions) -> Result<Option<(&Path, &Path)>> {
     let Some(certificate) = options.certificate.as_deref().filter(|path| path.exists()) else {
         return Ok(None);
     };
-    let path = options.key.as_deref().ok_or_else(|| unusable(certificate, "sslkey is not set"))?;
-    let metadata = fs::metadata(path).map_err(|error| unusable(path, error))?;
+    let key = options.key.as_deref().ok_or_else(|| unusable(certificate, "sslkey is not set"))?;
+    let metadata = fs::metadata(key).map_err(|error| unusable(key, error))?;
     // A key that root owns may be shared with a group.
     let forbidden = if metadata.uid() == 0 { 0o037 } else { 0o077 };
     if metadata.mode() & forbidden != 0 {
-        return Err(unusable(path, "others can access this key; run chmod 600 on it"));
+        return Err(unusable(key, "others can access this key; run chmod 600 on it").into());
     }
-    let bytes = fs::read(path).map_err(|error| unusable(path, error))?;
-    let key = (PrivateKeyDer::from_pem_slice(&bytes).ok())
-        .or_else(|| PrivateKeyDer::try_from(bytes).ok())
-        .ok_or_else(|| unusable(path, "it is not an unencrypted private key"))?;
-    let key = provider.key_provider.load_private_key(key).map_err(|error| unusable(path, error))?;
-    Ok(Some(CertifiedKey::new(read_certificates(certificate)?, key)))
-}
-
-fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let certificates: Vec<_> = CertificateDer::pem_file_iter(path)
-        .and_then(Iterator::collect)
-        .map_err(|error| unusable(path, error))?;
-    if certificates.is_empty() {
-        return Err(unusable(path, "it holds no PEM certificate"));
-    }
-    Ok(certificates)
-}
-
-fn unusable(path: &Path, reason: impl Display) -> Error {
-    Error::Tls(format!("cannot use {}: {reason}", path.display()))
+    Ok(Some((certificate, key)))
 }

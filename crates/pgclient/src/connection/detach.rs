@@ -2,14 +2,10 @@
 
 use std::collections::HashMap;
 
-use tokio::io::{AsyncRead, AsyncWrite};
+pub use segue_net::Stream;
 
 use super::Connection;
 use crate::Canceller;
-
-pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
-
-impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync> Stream for T {}
 
 /// Why the server let the session in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

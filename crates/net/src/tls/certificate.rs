@@ -43,7 +43,7 @@ fn matches_name(pattern: &str, host: &str) -> bool {
 }
 
 /// `tls-server-end-point` of RFC 5929, or `None` if the signature algorithm does not fix a hash.
-pub(super) fn binding_hash(der: &[u8]) -> Option<Vec<u8>> {
+pub fn binding_hash(der: &[u8]) -> Option<Vec<u8>> {
     let algorithm = match Certificate::from_der(der).ok()?.signature_algorithm.oid {
         rfc5912::MD_5_WITH_RSA_ENCRYPTION
         | rfc5912::SHA_1_WITH_RSA_ENCRYPTION

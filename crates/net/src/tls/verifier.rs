@@ -1,4 +1,4 @@
-//! Judges the server's certificate as libpq does, which differs from the web's rules.
+//! Judges the server's certificate as database clients do, which differs from the web's rules.
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::WebPkiSupportedAlgorithms;
@@ -29,6 +29,7 @@ pub(super) struct Verifier {
     pub trust: Option<Trust>,
     /// `None` accepts any name.
     pub host_name: Option<String>,
+    pub roots_setting: &'static str,
     pub algorithms: WebPkiSupportedAlgorithms,
 }
 
@@ -84,7 +85,10 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         self.verify_issuer(server, intermediates, now).map_err(|error| {
-            Error::General(format!("the server is not trusted ({error}); check sslrootcert"))
+            Error::General(format!(
+                "the server is not trusted ({error}); check {}",
+                self.roots_setting
+            ))
         })?;
         match &self.host_name {
             Some(host) if !certificate::names_host(&decode(server)?, host) => Err(Error::General(
