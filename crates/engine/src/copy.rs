@@ -10,9 +10,9 @@ use serde::Serialize;
 
 use crate::load::chunks::{Chunk, copy_chunks};
 use crate::load::steps::{Steps, analyze, refresh};
+use crate::pair::{Counters, Pair, list_tables};
 use crate::side::{Claim, Side};
 use crate::state::{self, ChunkDone, Setup, TableLoad, TableRecord};
-use crate::term::{Pair, list_tables};
 use crate::{Workflow, finish, retry, setup};
 
 #[derive(Debug, Serialize)]
@@ -36,8 +36,8 @@ pub async fn copy(workflow: &Workflow, checked: impl Fn(&Plan)) -> Result<Vec<Co
         }
         leftovers?;
         began.set(true);
-        let target = setup::store_plan(workflow, &claim, plan.clone()).await?;
-        let copied = fill(workflow, &target, &plan).await?;
+        let target = setup::store_plan(workflow, &claim, plan).await?;
+        let copied = fill(workflow, &target).await?;
         claim.give_up(&target).await?;
         Ok(copied)
     };
@@ -59,7 +59,7 @@ async fn discard_leftovers(workflow: &Workflow, claim: &Claim) -> Result<()> {
     Ok(())
 }
 
-async fn fill(workflow: &Workflow, target: &Side, plan: &Plan) -> Result<Vec<CopiedTable>> {
+async fn fill(workflow: &Workflow, target: &Side) -> Result<Vec<CopiedTable>> {
     let steps = Steps::pending(workflow, target).await?;
     steps.run(Phase::Tables).await?;
 
@@ -69,14 +69,14 @@ async fn fill(workflow: &Workflow, target: &Side, plan: &Plan) -> Result<Vec<Cop
     let snapshot: Arc<dyn Reader> = instant.clone();
     let (mut pairs, mut chunks) = (Vec::new(), Vec::new());
     let mut current = source.tables().await?;
-    for mut record in state::all::<TableRecord>(&*target.database).await? {
+    for record in state::all::<TableRecord>(&*target.database).await? {
         let same =
             |table: &segue_core::Table| table.name == record.name && table.shape() == record.shape;
         let from = current.iter().position(same).map(|index| current.swap_remove(index));
         let from = from.ok_or_else(|| changed(&record.name))?;
+        let mut pair = Pair::new(workflow, Direction::Forward, record, &from, &receiving).await?;
         let parts = source.split(&from, Split::Fastest, workflow.tuning.chunk_bytes).await?;
-        record.load = TableLoad::Copying { since: Position::default(), parts, staged: false };
-        let mut pair = Pair::new(record, &from, target, &receiving)?;
+        pair.record.load = TableLoad::Copying { since: Position::default(), parts, staged: false };
         chunks.extend(Chunk::all_of(target, &pair, &snapshot));
         pair.record.load = TableLoad::Settled { at: Position::default(), analyzed: false };
         pairs.push(pair);
@@ -87,7 +87,7 @@ async fn fill(workflow: &Workflow, target: &Side, plan: &Plan) -> Result<Vec<Cop
     copy_chunks(workflow, target, "copying", chunks, &[]).await?;
     workflow.planner.carry_loose_data(Direction::Forward, target.epoch, Some(&*instant)).await?;
     drop((snapshot, instant));
-    let counters = source.counters(&plan.tables).await?;
+    let counters = Counters::new(workflow, &pairs).read(workflow, Role::Source).await?;
 
     steps.run(Phase::Indexes).await?;
     steps.run(Phase::Constraints).await?;

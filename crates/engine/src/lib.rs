@@ -6,6 +6,7 @@ mod failpoint;
 mod finish;
 mod jobs;
 mod load;
+mod pair;
 mod retry;
 mod schema;
 mod setup;

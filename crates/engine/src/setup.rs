@@ -24,7 +24,7 @@ impl Workflow {
         let name = &self.name;
         let in_use = |role: Role| {
             Error::failed(format!(
-                "the {role} has a workflow {name} with another {} or selection",
+                "the {role} has a workflow {name} with another {}, selection or spec",
                 role.other()
             ))
             .hint(format!("use its arguments or another name, or end it: segue abort {name}"))
@@ -49,7 +49,13 @@ impl Workflow {
 
     pub(crate) async fn pairing(&self) -> Result<String> {
         let (source, target) = tokio::try_join!(self.source.timeline(), self.target.timeline())?;
-        let facts = (&self.name, source.database, target.database, &self.selection);
+        let facts = (
+            &self.name,
+            source.database,
+            target.database,
+            &self.selection,
+            self.mapping.spec().shape(),
+        );
         let facts = serde_json::to_vec(&facts).expect("plain data");
         Ok(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(&facts)))
     }

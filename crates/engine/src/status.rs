@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use segue_core::{Error, FenceRecord, Result, Role};
+use segue_core::{Error, FenceRecord, Result, Role, TableName};
 use serde::Serialize;
 
 use crate::Workflow;
@@ -138,7 +138,12 @@ impl Workflow {
         let verified = state::all::<Verification>(&*self.target).await?;
         let holds =
             |verified: &Verification| verified.differences == 0 && verified.timelines == timelines;
-        let holding: HashMap<_, _> = verified.iter().map(|v| (&v.table, holds(v))).collect();
+        let name_there = |table: &TableName| match open.role {
+            Role::Source => table.clone(),
+            Role::Target => self.mapping.target_name(table),
+        };
+        let holding: HashMap<_, _> =
+            verified.iter().map(|v| (name_there(&v.table), holds(v))).collect();
         let mut chunks = HashMap::<_, Vec<_>>::new();
         for chunk in state::all::<ChunkDone>(to).await? {
             chunks.entry(chunk.table).or_default().push(chunk);

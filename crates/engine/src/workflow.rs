@@ -3,6 +3,7 @@ use std::sync::Arc;
 use segue_core::{
     Accepted, Capture, Database, Error, Fence, Planner, Result, Role, Selection, WorkflowName,
 };
+use segue_mapping::Mapping;
 use serde::{Deserialize, Serialize};
 
 use crate::Activity;
@@ -14,6 +15,7 @@ pub struct Workflow {
     pub target: Arc<dyn Database>,
     pub planner: Arc<dyn Planner>,
     pub selection: Selection,
+    pub mapping: Arc<Mapping>,
     pub accepted: Accepted,
     pub tuning: Tuning,
     pub activity: Activity,

@@ -159,7 +159,7 @@ pub struct ProxyArgs {
 
 #[derive(Args)]
 pub struct Databases {
-    /// The source, such as postgres://user@host/shop
+    /// The source: postgres://user@host/shop, mysql://user@host/shop or sqlite:shop.db
     #[arg(long, value_name = "URL")]
     pub from: String,
     /// The target; the database is created if it does not exist
@@ -171,6 +171,9 @@ pub struct Databases {
     /// All but these tables
     #[arg(long, value_name = "TABLES")]
     pub exclude_tables: Vec<String>,
+    /// A spec that renames, filters and reshapes tables, and has rules for values
+    #[arg(long = "file", short = 'f', value_name = "SPEC.yaml")]
+    pub spec: Option<PathBuf>,
     /// Accept the consequence of a problem, by the id that its message gives
     #[arg(long, value_name = "ID")]
     pub accept: Vec<String>,

@@ -1,8 +1,13 @@
 //! What the control store holds for a workflow. Its state is not among it: databases tell that.
 
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
 use segue_control::Store;
 use segue_core::{Accepted, Error, Replica, Result, Selection, WorkflowName};
 use segue_engine::{CompleteOptions, Tuning};
+use segue_mapping::SpecFile;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +23,7 @@ pub struct Spec {
     pub from: String,
     pub to: String,
     pub selection: Selection,
+    pub file: SpecFile,
     pub accepted: Accepted,
     pub tuning: Tuning,
     pub route: Option<WorkflowName>,
@@ -33,8 +39,9 @@ impl Spec {
     pub fn new(databases: Databases, tuning: Option<TuningArgs>) -> Result<Self> {
         let (jobs, chunk_bytes) = tuning.map_or((1, u64::MAX), |t| (t.jobs.into(), t.chunk_bytes));
         Ok(Self {
-            from: databases.from,
-            to: databases.to,
+            from: connect::anchored(&databases.from)?,
+            to: connect::anchored(&databases.to)?,
+            file: databases.spec.as_deref().map(read_spec).transpose()?.unwrap_or_default(),
             selection: Selection::parse(&databases.tables, &databases.exclude_tables)?,
             accepted: Accepted(databases.accept.into_iter().collect()),
             tuning: Tuning { jobs, chunk_bytes },
@@ -47,6 +54,20 @@ impl Spec {
         let [source, target] = &self.replicas;
         Ok([connect::client_replicas(source)?, connect::client_replicas(target)?])
     }
+}
+
+fn read_spec(path: &Path) -> Result<SpecFile> {
+    let mut bytes = Vec::new();
+    let read =
+        File::open(path).and_then(|it| it.take(SpecFile::MOST_BYTES + 1).read_to_end(&mut bytes));
+    let spec = match read {
+        Err(error) => Err(Error::usage(error.to_string())),
+        Ok(length) if length as u64 > SpecFile::MOST_BYTES => {
+            Err(Error::usage(format!("it is larger than {} MiB", SpecFile::MOST_BYTES >> 20)))
+        }
+        Ok(_) => SpecFile::parse(&bytes),
+    };
+    spec.map_err(|error| error.context(format!("cannot read the spec {}", path.display())))
 }
 
 /// Stored when a workflow begins to end, so that whoever comes next finishes the job.

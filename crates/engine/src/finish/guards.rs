@@ -131,8 +131,8 @@ impl Workflow {
         let (done, _) = by_progress(target).await?;
         let created =
             done.into_iter().filter(|(_, step)| step.undo.is_some()).map(|(_, step)| step.label);
-        let filled =
-            filled_tables(self).await?.into_iter().map(|t| format!("the rows of {}", t.name));
+        let filled = (filled_tables(self).await?.into_iter())
+            .map(|t| format!("the rows of {}", self.mapping.target_name(&t.name)));
         let database = state::one::<Setup>(target).await?.filter(|setup| setup.created_target);
         Ok(created
             .chain(filled)

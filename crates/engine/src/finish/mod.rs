@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use self::guards::filled_tables;
 use crate::load::steps::{by_progress, execute};
+use crate::pair::list_tables;
 use crate::side::{Claim, Side};
 use crate::state::{self, Setup, TableRecord};
-use crate::term::list_tables;
 use crate::{Worker, Workflow, failpoint, retry};
 
 /// Each dropped object takes locks, of which a transaction may hold only so many.
@@ -57,6 +57,7 @@ pub async fn complete(worker: &Worker, options: CompleteOptions) -> Result<()> {
     }
     let target = claim.take(workflow, Role::Target).await?;
     release(&target).await?;
+    free_target(workflow, &target).await?;
     failpoint::around("finish.fence", target.fence()?.remove()).await?;
     claim.give_up(&target).await?;
 
@@ -97,6 +98,16 @@ async fn mark_completed(workflow: &Workflow, source: &Side) -> Result<()> {
     let change = source.fence()?.change(source.epoch, &record, &next, TIMEOUTS).await?;
     let change = change.ok_or_else(|| Error::transient("the source's fence has changed"))?;
     failpoint::around("finish.completed", change.commit()).await
+}
+
+/// Lets the target hold what the source could not.
+async fn free_target(workflow: &Workflow, target: &Side) -> Result<()> {
+    for step in workflow.planner.free_target_steps().await? {
+        let mut writer = target.writer().await?;
+        execute(&mut *writer, &step).await?;
+        writer.commit().await?;
+    }
+    Ok(())
 }
 
 async fn release(side: &Side) -> Result<()> {
@@ -140,6 +151,7 @@ pub async fn abort(worker: &Worker, source: Option<Side>, keep_data: bool) -> Re
         let target = claim.take(workflow, Role::Target).await?;
         release(&target).await?;
         if keep_data {
+            free_target(workflow, &target).await?;
             target.fence()?.remove().await?;
             return claim.give_up(&target).await.map(|()| Vec::new());
         }
@@ -152,14 +164,17 @@ pub async fn abort(worker: &Worker, source: Option<Side>, keep_data: bool) -> Re
 pub async fn undo_target(workflow: &Workflow, claim: &Claim, target: &Side) -> Result<Vec<String>> {
     let (mut writer, tables) = tokio::try_join!(target.writer(), list_tables(target))?;
     for record in filled_tables(workflow).await? {
-        if let Some(table) = tables.get(&record.name) {
+        if let Some(table) = tables.get(&workflow.mapping.target_name(&record.name)) {
             writer.delete(table, &Part::Whole).await?;
             writer.commit().await?;
         }
     }
     for record in state::all::<TableRecord>(&*target.database).await? {
         // A staging table would keep its columns' types from being dropped.
-        if let Some(table) = tables.get(&record.name).filter(|_| record.settled_at().is_none()) {
+        if let Some(table) = tables
+            .get(&workflow.mapping.target_name(&record.name))
+            .filter(|_| record.settled_at().is_none())
+        {
             writer.drop_staging(&target.database.staging(record.id, table)).await?;
             writer.commit().await?;
         }

@@ -4,17 +4,17 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use segue_core::{Load, Part, Reader, Result, RowChunk, Rows, Table, TableId, Writer};
+use segue_core::{Error, Load, Part, Reader, Result, RowChunk, Rows, Table, TableId, Writer};
 
+use crate::pair::Pair;
 use crate::side::Side;
 use crate::state::{ChunkDone, Record, TableLoad};
-use crate::term::Pair;
 use crate::{Activity, Workflow, failpoint, jobs};
 
 pub struct Chunk {
     table: TableId,
-    /// The table to read and the table to write.
-    tables: Arc<(Table, Table)>,
+    /// With the table to write.
+    pair: Arc<(Pair, Table)>,
     number: usize,
     part: Part,
     load: Load,
@@ -33,11 +33,11 @@ pub fn destination(to: &Side, pair: &Pair) -> Table {
 impl Chunk {
     pub fn all_of(to: &Side, pair: &Pair, reader: &Arc<dyn Reader>) -> Vec<Self> {
         let TableLoad::Copying { parts, staged, .. } = &pair.record.load else { return Vec::new() };
-        let tables = Arc::new((pair.from.clone(), destination(to, pair)));
+        let shared = Arc::new((pair.clone(), destination(to, pair)));
         let fills = parts.len() == 1 && (*staged || pair.record.created);
         let chunk = |(number, part): (usize, &Part)| Self {
             table: pair.id(),
-            tables: tables.clone(),
+            pair: shared.clone(),
             number,
             part: part.clone(),
             load: if fills { Load::Fill } else { Load::Append },
@@ -48,11 +48,12 @@ impl Chunk {
     }
 
     async fn copy(self, to: Side, activity: Activity) -> Result<()> {
-        let (from, into) = &*self.tables;
-        let (rows, mut writer) = tokio::try_join!(self.reader.rows(from, &self.part), to.writer())?;
+        let (pair, into) = &*self.pair;
+        let (rows, mut writer) =
+            tokio::try_join!(pair.rows(&*self.reader, &self.part), to.writer())?;
         let mut counted = Counted { rows, bytes: 0, activity: &activity };
         let rows = writer.load(into, &mut counted, self.load).await;
-        let rows = rows.map_err(|error| error.context(format!("cannot copy {}", from.name)))?;
+        let rows = rows.map_err(|error| cannot_copy(pair, error))?;
         ChunkDone { table: self.table, part: self.number, rows, bytes: counted.bytes }
             .put(&mut *writer);
         failpoint::commit(&mut *writer, "copy.chunk").await?;
@@ -81,17 +82,27 @@ pub async fn copy_chunks(
     jobs::side_by_side(workflow.tuning.jobs, work).await.map(drop)
 }
 
-/// Makes a part of `into` what `reader` sees in `from`.
+/// Makes a part of `into` what `reader` sees on the writable side.
 pub async fn replace_rows(
     reader: &dyn Reader,
     writer: &mut dyn Writer,
-    from: &Table,
+    pair: &Pair,
     into: &Table,
     part: &Part,
 ) -> Result<()> {
-    writer.delete(into, part).await?;
-    let loaded = writer.load(into, &mut *reader.rows(from, part).await?, Load::Append).await;
-    loaded.map(drop).map_err(|error| error.context(format!("cannot copy {}", from.name)))
+    let stale = pair.receiving_part(part);
+    if stale != Part::Keys(Vec::new()) {
+        writer.delete(into, &stale).await?;
+    }
+    let loaded = writer.load(into, &mut *pair.rows(reader, part).await?, Load::Append).await;
+    loaded.map(drop).map_err(|error| cannot_copy(pair, error))
+}
+
+pub fn cannot_copy(pair: &Pair, error: Error) -> Error {
+    match error.message.starts_with("cannot carry") {
+        true => error,
+        false => error.context(format!("cannot copy {}", pair.from.name)),
+    }
 }
 
 struct Counted<'a> {

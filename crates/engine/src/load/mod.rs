@@ -6,16 +6,17 @@ pub mod steps;
 
 use std::sync::Arc;
 
-use segue_core::{Checkpoint, Part, Phase, Position, Reader, Result, Role, Split};
+use segue_core::{Checkpoint, Engine, Part, Phase, Position, Reader, Result, Role, Split};
 use tokio::task::JoinSet;
 
 use self::chunks::{Chunk, copy_chunks, replace_rows};
 use self::steps::{Steps, analyze, refresh};
+use crate::pair::{Counters, Pair, refresh_receiving};
 use crate::state::{
     self, Applied, Baseline, Built, ChunkDone, Drained, Record, TableLoad, table_id,
 };
 use crate::stream::{self, Link};
-use crate::term::{Pair, Term, refresh_receiving, writable_tables};
+use crate::term::Term;
 use crate::{failpoint, jobs};
 
 /// A round of replay that was this small leaves little for the log to hold during the last one.
@@ -69,21 +70,22 @@ async fn work(
     if !built {
         let steps = Steps::pending(&term.workflow, &term.to).await?;
         steps.run(Phase::Indexes).await?;
-        refresh_receiving(&term.to, pairs).await?;
+        refresh_receiving(&term.workflow, &term.to, pairs).await?;
         // Tables settle at different instants, and foreign keys hold only at a common one.
         let latest = pairs.iter().filter_map(|pair| pair.record.settled_at()).max();
         replay(term, pairs, position, latest.unwrap_or_default()).await?;
         steps.run(Phase::Constraints).await?;
-        refresh_receiving(&term.to, pairs).await?;
+        refresh_receiving(&term.workflow, &term.to, pairs).await?;
         replace_unstreamed(term, pairs).await?;
     }
     let definitions =
         async { if built { Ok(None) } else { term.to.database.definitions().await.map(Some) } };
     let (receiving, ()) = tokio::try_join!(definitions, analyze(&term.workflow, &term.to, pairs))?;
     if !built {
-        let tables = writable_tables(pairs);
+        let counters = Counters::new(&term.workflow, pairs);
         term.workflow.planner.carry_loose_data(term.direction(), term.to.epoch, None).await?;
-        refresh(&term.workflow, &term.to, &term.from.database.counters(&tables).await?).await?;
+        refresh(&term.workflow, &term.to, &counters.read(&term.workflow, term.from.role).await?)
+            .await?;
         let mut writer = term.to.writer().await?;
         if let Some(baseline) = state::one::<Baseline>(&*term.to.database).await? {
             Baseline { receiving, ..baseline }.put(&mut *writer);
@@ -162,7 +164,14 @@ async fn begin_table(term: &Term, pair: &mut Pair, since: Position, built: bool)
     let mut writer = term.to.writer().await?;
     writer.remove(&format!("{}{}", ChunkDone::KIND, table_id(pair.id())));
     if pair.from.streamed {
-        let parts = term.from.database.split(&pair.from, Split::Fastest, chunk_bytes).await?;
+        // Another engine's table has its key from the start, which no two chunks may then share.
+        let by_key = term.workflow.mapping.changes_engine() && pair.from.is_keyed();
+        let split = if by_key && term.from.database.engine() == Engine::Postgres {
+            Split::ByKey
+        } else {
+            Split::Fastest
+        };
+        let parts = term.from.database.split(&pair.from, split, chunk_bytes).await?;
         // Chunks read at different times can clash, so a table with constraints is filled beside.
         let staged = built || !pair.record.created;
         if staged {
@@ -186,7 +195,7 @@ pub async fn replace_unstreamed(term: &Term, pairs: &[Pair]) -> Result<()> {
     }
     let (snapshot, mut writer) = tokio::try_join!(term.from.database.snapshot(), term.to.writer())?;
     for pair in unstreamed {
-        replace_rows(&*snapshot, &mut *writer, &pair.from, &pair.to, &Part::Whole).await?;
+        replace_rows(&*snapshot, &mut *writer, pair, &pair.to, &Part::Whole).await?;
     }
     failpoint::commit(&mut *writer, "copy.unstreamed").await
 }

@@ -8,11 +8,12 @@
 use foldhash::{HashMap, HashSet};
 use segue_core::{Error, Event, Key, Part, Position, Reader, Result, Row, TableId, Writer};
 
-use super::chunks::{destination, replace_rows};
+use super::chunks::{cannot_copy, destination, replace_rows};
 use crate::failpoint;
+use crate::pair::Pair;
 use crate::state::{Record, TableLoad};
 use crate::stream::{BacklogReader, Link};
-use crate::term::{Pair, Term};
+use crate::term::Term;
 
 const MOST_KEY_BYTES: u64 = 24 << 20;
 const OVERHEAD_BYTES_PER_KEY: u64 = 48;
@@ -154,7 +155,7 @@ async fn reread(
         return Ok(());
     }
     let keys = Part::Keys(touched.keys.into_iter().collect());
-    replace_rows(reader, writer, &pair.from, &into, &keys).await
+    replace_rows(reader, writer, pair, &into, &keys).await
 }
 
 /// Commits that the table shows the instant `at`.
@@ -167,7 +168,7 @@ pub async fn finish_table(
     let filled = destination(&term.to, pair);
     if filled.name != pair.to.name {
         let promoted = writer.promote(&filled, &pair.to).await;
-        promoted.map_err(|error| error.context(format!("cannot copy {}", pair.from.name)))?;
+        promoted.map_err(|error| cannot_copy(pair, error))?;
     } else {
         writer.set_key_index(pair.id(), &filled, false).await?;
     }

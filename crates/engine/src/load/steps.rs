@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use segue_core::{Counter, Database, Direction, Phase, Result, Step, Writer};
 
+use crate::pair::Pair;
 use crate::side::Side;
 use crate::state::{self, Record, Setup, StepDone, TableLoad};
-use crate::term::Pair;
 use crate::{Workflow, failpoint, jobs};
 
 /// Each object takes locks, of which a transaction may hold only so many.

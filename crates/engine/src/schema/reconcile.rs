@@ -6,10 +6,11 @@ use segue_core::{Definitions, Error, Result, Role, TableName};
 
 use super::{changed_objects, needs_copy};
 use crate::failpoint;
+use crate::pair::{Pair, Tables, list_tables};
 use crate::state::{
     self, Baseline, ChunkDone, CleanStamp, Record, TableLoad, TableRecord, Verification, table_id,
 };
-use crate::term::{Pair, Tables, Term, list_tables};
+use crate::term::Term;
 
 const MOST_NAMES_SHOWN: usize = 20;
 
@@ -51,12 +52,14 @@ pub async fn reconcile(term: &Term, built: bool) -> Result<Vec<Pair>> {
             }
             continue;
         };
-        let pair = Pair::new(record, from, &term.to, &receiving);
-        pairs
-            .push(pair.map_err(|error| stop(term, &format!("the two sides differ, {error}"), ""))?);
+        let pair = Pair::new(&term.workflow, term.direction(), record, from, &receiving).await;
+        pairs.push(pair.map_err(|error| match error.is_transient() {
+            true => error,
+            false => stop(term, &format!("the two sides differ, {error}"), ""),
+        })?);
     }
 
-    for Pair { record, from, .. } in &mut pairs {
+    for Pair { record, listed: from, .. } in &mut pairs {
         let fresh = TableRecord::new(record.id, from, record.created);
         if needs_copy(record, from) || (record.is_ahead && agreed.is_some()) {
             tracing::info!("{} has changed and will be copied again", from.name);
@@ -76,7 +79,10 @@ pub async fn reconcile(term: &Term, built: bool) -> Result<Vec<Pair>> {
 
     if !altered.is_empty() {
         let mut target = term.side(Role::Target).writer().await?;
-        altered.iter().for_each(|table| Verification::void(table, &mut *target));
+        let paired = pairs.iter().filter(|pair| altered.contains(&pair.listed.name));
+        for table in paired.map(Pair::name).chain(&altered) {
+            Verification::void(table, &mut *target);
+        }
         target.commit().await?;
     }
     if let Some(agreed) = agreed {
@@ -131,8 +137,28 @@ async fn agree(term: &Term) -> Result<Option<Agreed>> {
     }
     let receiving = term.to.database.definitions().await?;
     let received_before = before.receiving.unwrap_or_default();
+    let mapping = &term.workflow.mapping;
+    let on_target = |role: Role, table: &TableName| match role {
+        Role::Source => mapping.target_name(table),
+        Role::Target => table.clone(),
+    };
+    let table_of = |name: &String, now: &Definitions, before: &Definitions| {
+        now.get(name).or(before.get(name))?.table.clone()
+    };
+    // Translated definitions cannot be compared, so any change to the same table counts.
+    let changed_there: BTreeSet<_> = (changed_objects(&received_before, &receiving).into_iter())
+        .filter_map(|name| {
+            Some(on_target(term.to.role, &table_of(name, &receiving, &received_before)?))
+        })
+        .collect();
+    let is_translated = |table: &TableName| match term.from.role {
+        Role::Source => mapping.changes_engine() || !mapping.table(table).keeps_definition(),
+        Role::Target => !mapping.is_identity(),
+    };
     let followed = |name: &String| {
+        let table = table_of(name, &writable, &before.writable).filter(is_translated);
         receiving.get(name) == writable.get(name)
+            || table.is_some_and(|table| changed_there.contains(&on_target(term.from.role, &table)))
             || term.workflow.accepted.covers(&format!("schema-change:{name}"))
     };
     let describe = |name: &&String| match (before.writable.get(*name), writable.get(*name)) {
@@ -154,7 +180,7 @@ async fn agree(term: &Term) -> Result<Option<Agreed>> {
     }
     let harms = term.workflow.planner.check_receiving(term.direction()).await?;
     crate::refusal(&harms, &term.workflow.accepted).map_or(Ok(()), Err)?;
-    let table = |name: &&String| writable.get(*name).or(before.writable.get(*name))?.table.clone();
+    let table = |name: &&String| table_of(name, &writable, &before.writable);
     let tables = changed.iter().filter_map(table).collect();
     let baseline = Baseline { writable, receiving: Some(receiving) };
     Ok(Some(Agreed { baseline, tables, received_before }))
@@ -172,8 +198,10 @@ async fn joining(
     let known: BTreeSet<_> = records.iter().map(|record| &record.name).collect();
     let mut joining = Vec::new();
     for name in agreed.tables.iter().filter(|name| !known.contains(name)) {
-        let (Some(_), Some(table)) = (writable.get(name), receiving.get(name)) else { continue };
-        let existed = agreed.received_before.values().any(|d| d.table.as_ref() == Some(name));
+        let theirs = term.workflow.counterpart(term.direction(), name, receiving);
+        let Some(table) = theirs.filter(|_| writable.contains_key(name)) else { continue };
+        let existed =
+            agreed.received_before.values().any(|d| d.table.as_ref() == Some(&table.name));
         if existed && term.to.database.has_rows(table).await? {
             let cause = format!("{name} is new, but the {} has one with rows", term.to.role);
             return Err(Error::failed(cause).hint("rename or empty that table, then run again"));

@@ -4,8 +4,9 @@ use segue_core::{Error, Result};
 use tokio::sync::{Mutex, Notify};
 
 use super::{changed_objects, needs_copy};
+use crate::pair::list_tables;
 use crate::state::{self, Baseline, CleanStamp, Record, TableRecord};
-use crate::term::{Term, list_tables};
+use crate::term::Term;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// A source whose catalog changes all the time is compared for at most a tenth of the time.

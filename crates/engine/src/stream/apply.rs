@@ -6,14 +6,18 @@ use std::time::Duration;
 use async_trait::async_trait;
 use foldhash::HashMap;
 use futures_util::future::try_join_all;
-use segue_core::{Block, Boundary, Error, Event, Position, Result, TableId, Timeline, Writer};
+use segue_core::{
+    Block, Boundary, Error, Event, Position, Result, TableId, Timeline, WorkflowName, Writer,
+    shell_word,
+};
 
 use super::batch::{Batcher, Sink};
 use super::fold::Fold;
 use super::lanes::{self, Folded, Lane};
 use crate::failpoint;
+use crate::pair::{CarriedChanges, Pair};
 use crate::state::{self, Applied, LaneDone, Record, Share};
-use crate::term::{Pair, Term};
+use crate::term::Term;
 
 pub struct Applier {
     term: Term,
@@ -98,10 +102,16 @@ impl Applier {
         while self.writers.len() < count {
             self.writers.push(self.term.to.writer().await?);
         }
-        let tables = &self.tables;
+        let (tables, name) = (&self.tables, &self.term.workflow.name);
         let write = async |(index, (lane, writer)): (usize, (Lane<'_>, &mut Box<dyn Writer>))| {
-            let changes = lane.changes.into_iter().map(|(id, changes)| (&tables[&id].to, changes));
-            let changes: Vec<_> = changes.collect();
+            let mut room: Vec<_> = lane.changes.iter().map(|_| CarriedChanges::default()).collect();
+            let mut changes = Vec::new();
+            for ((id, folded), room) in lane.changes.into_iter().zip(&mut room) {
+                let pair = &tables[&id];
+                let carried =
+                    room.carry(pair, folded).map_err(|error| left_in_the_log(name, pair, error));
+                changes.push((&pair.to, carried?));
+            }
             if !changes.is_empty() {
                 writer.apply(&changes).await?;
             }
@@ -122,6 +132,15 @@ async fn copy_again(term: &Term, pair: &Pair) -> Result<Error> {
     pair.record.mark_for_copy(&mut *writer);
     writer.commit().await?;
     Ok(Error::transient(format!("the columns of {} have changed", pair.from.name)))
+}
+
+/// Fixing a row does not take its earlier change out of the log.
+fn left_in_the_log(workflow: &WorkflowName, pair: &Pair, mut error: Error) -> Error {
+    let table = shell_word(&pair.from.name.to_string());
+    error.hint.iter_mut().for_each(|hint| {
+        *hint += &format!("\nonce the row is fixed: segue run {workflow} --recopy {table}");
+    });
+    error
 }
 
 #[async_trait]

@@ -8,8 +8,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
 use super::batch::{Batcher, IDLE_COMMIT_INTERVAL, Sink};
+use super::evaluate::evaluated;
+use crate::pair::Pair;
 use crate::side::Side;
-use crate::term::{Pair, Term};
+use crate::term::Term;
 
 /// What may be decoded ahead while the sink is busy.
 const QUEUE_BYTES: u32 = 16 << 20;
@@ -86,7 +88,7 @@ pub async fn follow<S: Sink + 'static>(
     start: &Checkpoint,
     mut batcher: Batcher<S>,
 ) -> Result<(Link, impl Future<Output = Error> + Send + use<S>)> {
-    let tables: Vec<_> = pairs.iter().map(|pair| (pair.id(), pair.from.clone())).collect();
+    let tables: Vec<_> = pairs.iter().map(|pair| (pair.id(), pair.logged())).collect();
     let name = &term.workflow.name;
     let remedy = match term.fence.state.version {
         1 => format!("the target must be copied again: segue abort {name}, then segue move"),
@@ -97,6 +99,7 @@ pub async fn follow<S: Sink + 'static>(
     };
     let opened = term.from.capture()?.open(start, &tables).await;
     let (changes, acknowledge) = opened.map_err(|error| error.or_hint(remedy))?;
+    let changes = evaluated(changes, &term.from, pairs);
 
     let (items, mut queue) = mpsc::unbounded_channel();
     let (requests, pending) = mpsc::channel(1);

@@ -4,6 +4,7 @@
 mod apply;
 mod backlog;
 mod batch;
+mod evaluate;
 mod feed;
 mod fold;
 mod lanes;

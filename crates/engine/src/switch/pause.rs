@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use segue_core::{
-    Direction, Error, ErrorKind, FenceChange, FenceRecord, FenceTimeouts, Result, Role, Table,
-    Timeline,
+    Direction, Error, ErrorKind, FenceChange, FenceRecord, FenceTimeouts, Result, Role, Timeline,
 };
 use tokio::time::Instant;
 
@@ -13,8 +12,8 @@ use super::driver::Driver;
 use super::{SwitchOptions, SwitchReport, Traffic};
 use crate::failpoint;
 use crate::load::replace_unstreamed;
+use crate::pair::{Counters, Pair};
 use crate::side::Side;
-use crate::term::{Pair, writable_tables};
 use crate::worker::Live;
 
 /// A bare `nextval` passes the fence, so the new side starts this many values further on.
@@ -31,7 +30,7 @@ pub struct Pause {
     traffic: Arc<dyn Traffic>,
     options: SwitchOptions,
     pairs: Vec<Pair>,
-    tables: Vec<Table>,
+    counters: Counters,
     stamp: String,
     /// Of the side to be opened.
     timeline: Timeline,
@@ -51,13 +50,13 @@ impl Pause {
         stamp: String,
         timeline: Timeline,
     ) -> Self {
-        let (tables, now) = (writable_tables(&pairs), Instant::now());
+        let (counters, now) = (Counters::new(&live.term.workflow, &pairs), Instant::now());
         Self {
             live,
             traffic,
             options,
             pairs,
-            tables,
+            counters,
             stamp,
             timeline,
             deadline: now,
@@ -193,8 +192,10 @@ impl Pause {
     async fn carry(&self, headroom: u32) -> Result<()> {
         let term = &self.live.term;
         let counters = async {
-            let (counters, mut writer) =
-                tokio::try_join!(term.from.database.counters(&self.tables), term.to.writer())?;
+            let (counters, mut writer) = tokio::try_join!(
+                self.counters.read(&term.workflow, term.from.role),
+                term.to.writer()
+            )?;
             writer.advance(&counters, headroom);
             failpoint::commit(&mut *writer, "switch.counters").await
         };

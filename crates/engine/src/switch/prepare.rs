@@ -10,8 +10,9 @@ use super::pause::Pause;
 use super::{SwitchOptions, Traffic};
 use crate::failpoint;
 use crate::load::steps::recompute;
+use crate::pair::{Pair, list_tables, receiving_tables, writable_tables};
 use crate::state::{Baseline, ChunkDone, CleanStamp, Record, TableLoad, TableRecord};
-use crate::term::{Pair, list_tables, receiving_tables, writable_tables};
+use crate::term::Term;
 use crate::verify::{current_pairs, unverified};
 use crate::worker::Live;
 
@@ -34,6 +35,9 @@ pub async fn admit(
     if change.moves_writes() {
         let (tables, planner) = (writable_tables(&pairs), &workflow.planner);
         findings.extend(planner.check_switch(change.direction, &tables, options.way_back).await?);
+        if options.way_back && !workflow.mapping.is_identity() {
+            findings.extend(irreversible(term, &pairs).await?);
+        }
     }
     if change.direction == Direction::Forward {
         findings.extend(unverified_finding(live, &unverified(term, &pairs).await?));
@@ -78,6 +82,25 @@ pub async fn prepare(
         }
     }
     Ok(Some(pause))
+}
+
+async fn irreversible(term: &Term, pairs: &[Pair]) -> Result<Vec<Finding>> {
+    let (writable, receiving) = (list_tables(&term.to).await?, list_tables(&term.from).await?);
+    let (back, mut findings) = (Direction::leaving(term.to.role), Vec::new());
+    for pair in pairs {
+        let Some(listed) = writable.get(&pair.to.name) else { continue };
+        match Pair::new(&term.workflow, back, pair.record.clone(), listed, &receiving).await {
+            Err(error) if error.is_transient() => return Err(error),
+            Err(error) => findings.push(Finding::new(
+                Severity::Blocker,
+                format!("irreversible:{}", pair.name()),
+                error.message,
+                "give up the way back with --no-reverse",
+            )),
+            Ok(_) => {}
+        }
+    }
+    Ok(findings)
 }
 
 fn unverified_finding(live: &Live, tables: &[TableName]) -> Option<Finding> {

@@ -1,12 +1,12 @@
 //! Compares one range by a digest, and narrows a mismatch down to buckets, rows and columns.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 
-use segue_core::{Buckets, Key, Part, Result, Row, Snapshot};
+use segue_core::{Buckets, Digester, Key, Part, Result, Role, Row, Snapshot};
 
+use super::hashed::Hashed;
 use super::{Difference, DifferenceKind};
-use crate::term::Pair;
+use crate::pair::Pair;
 
 const ROWS_PER_BUCKET: u64 = 256;
 const MOST_BUCKETS: u64 = 1 << 16;
@@ -35,23 +35,30 @@ impl Findings {
     }
 }
 
-pub struct Comparison {
-    pub from: Arc<dyn Snapshot>,
-    pub to: Arc<dyn Snapshot>,
-    pub pair: Arc<Pair>,
-    pub part: Part,
+/// `snapshots` are of the writable side and the receiving one.
+pub async fn compare(snapshots: [&dyn Snapshot; 2], pair: &Pair, part: &Part) -> Result<Findings> {
+    let roles = [pair.direction.from(), pair.direction.to()];
+    let hashed = [0, 1].map(|side| Hashed { reader: snapshots[side], pair, role: roles[side] });
+    let (from, to) = match snapshots.map(|snapshot| snapshot.digester()) {
+        [Some(from), Some(to)] if pair.translation.is_none() => (from, to),
+        _ => (&hashed[0] as &dyn Digester, &hashed[1] as &dyn Digester),
+    };
+    Comparison { from, to, pair, part }.run().await
 }
 
-impl Comparison {
-    fn sides(&self) -> [&dyn segue_core::Digester; 2] {
-        [&self.from, &self.to].map(|side| side.digester().expect("PostgreSQL has one"))
-    }
+struct Comparison<'a> {
+    from: &'a dyn Digester,
+    to: &'a dyn Digester,
+    pair: &'a Pair,
+    part: &'a Part,
+}
 
-    pub async fn run(&self) -> Result<Findings> {
+impl Comparison<'_> {
+    async fn run(&self) -> Result<Findings> {
         let digests = async |buckets| {
             tokio::try_join!(
-                self.sides()[0].digests(&self.pair.from, &self.part, buckets),
-                self.sides()[1].digests(&self.pair.to, &self.part, buckets)
+                self.from.digests(&self.pair.from, self.part, buckets),
+                self.to.digests(&self.pair.to, self.part, buckets)
             )
         };
         let mut buckets = Buckets { count: 1, seed: fastrand::i64(..) };
@@ -85,8 +92,8 @@ impl Comparison {
         findings: &mut Findings,
     ) -> Result<()> {
         let (ours, theirs) = tokio::try_join!(
-            self.sides()[0].row_digests(&self.pair.from, &self.part, buckets, wanted),
-            self.sides()[1].row_digests(&self.pair.to, &self.part, buckets, wanted)
+            self.from.row_digests(&self.pair.from, self.part, buckets, wanted),
+            self.to.row_digests(&self.pair.to, self.part, buckets, wanted)
         )?;
         let mut surplus = BTreeMap::<(Key, u64), i64>::new();
         ours.into_iter().for_each(|row| *surplus.entry(row).or_default() += 1);
@@ -113,8 +120,8 @@ impl Comparison {
     async fn confirm(&self, keys: &[Key], findings: &mut Findings) -> Result<()> {
         let part = Part::Keys(keys.to_vec());
         let (ours, theirs) = tokio::try_join!(
-            self.sides()[0].column_digests(&self.pair.from, &part),
-            self.sides()[1].column_digests(&self.pair.to, &part)
+            self.from.column_digests(&self.pair.from, &part),
+            self.to.column_digests(&self.pair.to, &part)
         )?;
         let mut rows = HashMap::<Key, [Vec<Vec<String>>; 2]>::new();
         for (side, found) in [ours, theirs].into_iter().enumerate() {
@@ -126,8 +133,8 @@ impl Comparison {
                 _ if ours == theirs => continue,
                 (_, []) => (DifferenceKind::Missing, Vec::new()),
                 ([ours], [theirs]) => {
-                    let cells = self.pair.from.columns.iter().zip(ours.iter().zip(theirs));
-                    let changed = cells.filter(|(_, (ours, theirs))| ours != theirs);
+                    let columns = self.pair.table(Role::Target).columns.iter();
+                    let changed = columns.zip(ours.iter().zip(theirs)).filter(|(_, (a, b))| a != b);
                     (DifferenceKind::Changed, changed.map(|(c, _)| c.name.clone()).collect())
                 }
                 _ => (DifferenceKind::Extra, Vec::new()),

@@ -1,6 +1,7 @@
 //! Exact comparison while writes go on: both sides are read as of the same transaction.
 
 mod compare;
+mod hashed;
 mod repair;
 
 use std::collections::BTreeMap;
@@ -11,9 +12,10 @@ pub use repair::{Repaired, repair};
 use segue_core::{Key, Part, Result, Role, Split, TableName, Timeline};
 use serde::{Deserialize, Serialize};
 
-use self::compare::{Comparison, Findings};
+use self::compare::{Findings, compare};
+use crate::pair::{Pair, list_tables};
 use crate::state::{self, Record, Verification};
-use crate::term::{Pair, Term, list_tables};
+use crate::term::Term;
 use crate::worker::Live;
 use crate::{failpoint, jobs, retry};
 
@@ -70,14 +72,14 @@ pub async fn verify(live: &Live, wanted: impl Fn(&TableName) -> bool) -> Result<
     live.schema.check().await?;
     let timelines = timelines(term).await?;
     let mut pairs = current_pairs(live).await?;
-    pairs.retain(|pair| pair.from.streamed && wanted(&pair.from.name));
+    pairs.retain(|pair| pair.from.streamed && wanted(pair.name()));
     let pairs: Vec<_> = pairs.into_iter().map(Arc::new).collect();
 
     let tuning = term.workflow.tuning;
     let range_bytes = tuning.chunk_bytes.saturating_mul(CHUNKS_PER_RANGE);
     let mut groups = vec![(0, Vec::<Range>::new())];
     for pair in &pairs {
-        let parts = term.from.database.split(&pair.from, Split::ByKey, range_bytes).await?;
+        let parts = common_parts(term, pair, range_bytes).await?;
         let bytes = (pair.from.estimated_bytes / parts.len() as u64).max(1);
         for part in parts {
             let (size, ranges) = groups.last().expect("never empty");
@@ -110,10 +112,10 @@ pub async fn verify(live: &Live, wanted: impl Fn(&TableName) -> bool) -> Result<
     let mut writer = term.side(Role::Target).writer().await?;
     let mut results = Vec::new();
     for pair in &pairs {
-        let name = pair.from.name.clone();
+        let name = pair.name().clone();
         let Findings { rows, differences, examples, keys } =
             found.remove(&name).unwrap_or_default();
-        let (table, timelines, shapes) = (name.clone(), timelines.clone(), shapes(term, pair));
+        let (table, timelines, shapes) = (name.clone(), timelines.clone(), shapes(pair));
         Verification { table, at_unix_seconds, differences, timelines, shapes }.put(&mut *writer);
         let keys = (pair.from.is_keyed() && keys.len() as u64 == differences).then_some(keys);
         let report = TableReport { table: name.to_string(), rows, differences, examples };
@@ -121,6 +123,26 @@ pub async fn verify(live: &Live, wanted: impl Fn(&TableName) -> bool) -> Result<
     }
     failpoint::commit(&mut *writer, "verify.store").await?;
     Ok(results)
+}
+
+/// Parts that mean the same rows on both sides. Between types, only whole numbers sort alike.
+async fn common_parts(term: &Term, pair: &Pair, bytes: u64) -> Result<Vec<Part>> {
+    let Some(translation) = &pair.translation else {
+        return term.from.database.split(&pair.from, Split::ByKey, bytes).await;
+    };
+    if !pair.from.is_keyed() || !translation.has_common_order() {
+        return Ok(vec![Part::Whole]);
+    }
+    let mut parts = term.from.database.split(&pair.from, Split::ByKey, bytes).await?;
+    for part in &mut parts {
+        if let Part::KeyRange { start, end } = part {
+            start.iter_mut().chain(end).for_each(|bound| bound.truncate(1));
+        }
+    }
+    parts.retain(
+        |part| !matches!(part, Part::KeyRange { start: start @ Some(_), end } if start == end),
+    );
+    Ok(parts)
 }
 
 struct Range {
@@ -133,12 +155,12 @@ async fn compare_group(live: &Live, ranges: &[Range]) -> Result<Vec<(TableName, 
     let alignment = live.link.align().await?;
     let to: Arc<dyn segue_core::Snapshot> = live.term.to.database.snapshot().await?.into();
     let (from, _) = alignment.resume();
-    let compare = |range: &Range| {
+    let job = |range: &Range| {
         let (pair, part) = (range.pair.clone(), range.part.clone());
-        let comparison = Comparison { from: from.clone(), to: to.clone(), pair, part };
-        async move { Ok((comparison.pair.from.name.clone(), comparison.run().await?)) }
+        let (from, to) = (from.clone(), to.clone());
+        async move { Ok((pair.name().clone(), compare([&*from, &*to], &pair, &part).await?)) }
     };
-    let work: Vec<_> = ranges.iter().map(compare).collect();
+    let work: Vec<_> = ranges.iter().map(job).collect();
     jobs::side_by_side(live.term.workflow.tuning.jobs, work).await
 }
 
@@ -146,12 +168,15 @@ async fn compare_group(live: &Live, ranges: &[Range]) -> Result<Vec<(TableName, 
 pub async fn current_pairs(live: &Live) -> Result<Vec<Pair>> {
     let term = &live.term;
     let (writable, receiving) = (list_tables(&term.from).await?, list_tables(&term.to).await?);
-    let pair = |old: &Pair| {
-        let from = writable.get(&old.from.name).unwrap_or(&old.from);
-        let pair = Pair::new(old.record.clone(), from, &term.to, &receiving);
-        pair.map_err(|error| error.hint("give the table the same columns on both sides"))
-    };
-    live.pairs.iter().map(pair).collect()
+    let mut pairs = Vec::new();
+    for old in &live.pairs {
+        let listed = writable.get(&old.listed.name).unwrap_or(&old.listed);
+        let pair = Pair::new(&term.workflow, old.direction, old.record.clone(), listed, &receiving);
+        pairs.push(
+            pair.await.map_err(|it| it.or_hint("give the table the same columns on both sides"))?,
+        );
+    }
+    Ok(pairs)
 }
 
 async fn timelines(term: &Term) -> Result<[Timeline; 2]> {
@@ -159,12 +184,8 @@ async fn timelines(term: &Term) -> Result<[Timeline; 2]> {
     Ok(tokio::try_join!(source.timeline(), target.timeline())?.into())
 }
 
-fn shapes(term: &Term, pair: &Pair) -> [String; 2] {
-    let mut tables = [&pair.from, &pair.to];
-    if term.from.role == Role::Target {
-        tables.reverse();
-    }
-    tables.map(segue_core::Table::shape)
+fn shapes(pair: &Pair) -> [String; 2] {
+    [Role::Source, Role::Target].map(|role| pair.table(role).shape())
 }
 
 /// The streamed tables that no standing verification found equal.
@@ -174,12 +195,12 @@ pub async fn unverified(term: &Term, pairs: &[Pair]) -> Result<Vec<TableName>> {
         stored.iter().map(|verified| (&verified.table, verified)).collect();
     let timelines = timelines(term).await?;
     let holds = |pair: &Pair| {
-        stored.get(&pair.from.name).is_some_and(|verified| {
+        stored.get(pair.name()).is_some_and(|verified| {
             verified.differences == 0
                 && verified.timelines == timelines
-                && verified.shapes == shapes(term, pair)
+                && verified.shapes == shapes(pair)
         })
     };
     let unverified = pairs.iter().filter(|pair| pair.from.streamed && !holds(pair));
-    Ok(unverified.map(|pair| pair.from.name.clone()).collect())
+    Ok(unverified.map(|pair| pair.name().clone()).collect())
 }

@@ -18,16 +18,18 @@ pub async fn repair(live: &Live, differing: &[Verified]) -> Result<Repaired> {
     let mut writer = live.term.to.writer().await?;
     let mut repaired = Repaired::Now;
     for table in differing {
-        let Some(pair) = live.pairs.iter().find(|pair| pair.from.name == table.name) else {
+        let Some(pair) = live.pairs.iter().find(|pair| *pair.name() == table.name) else {
             continue;
         };
-        match &table.keys {
-            Some(keys) => {
-                let part = Part::Keys(keys.clone());
-                replace_rows(&*alignment.snapshot, &mut *writer, &pair.from, &pair.to, &part)
-                    .await?;
+        let keys = table.keys.clone().map(Part::Keys);
+        let count = table.keys.as_ref().map(Vec::len);
+        match keys.map(|keys| pair.own_part(pair.direction.from(), &keys)) {
+            // A stray row may have a key that the writable side could not even spell.
+            Some(Part::Keys(keys)) if Some(keys.len()) == count => {
+                let part = Part::Keys(keys);
+                replace_rows(&*alignment.snapshot, &mut *writer, pair, &pair.to, &part).await?;
             }
-            None => {
+            _ => {
                 pair.record.mark_for_copy(&mut *writer);
                 repaired = Repaired::InNextTerm;
             }

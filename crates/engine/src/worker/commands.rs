@@ -51,7 +51,7 @@ impl Worker {
             equal: results.iter().all(|table| table.report.differences == 0),
             tables: reports(&results),
             repaired,
-            copied_at_switch: unstreamed.map(|pair| pair.from.name.to_string()).collect(),
+            copied_at_switch: unstreamed.map(|pair| pair.name().to_string()).collect(),
         })
     }
 

@@ -10,11 +10,12 @@ use std::time::Duration;
 use segue_core::{Error, ErrorKind, Plan, Result, Selection};
 use tokio::sync::{Notify, watch};
 
+use crate::pair::Pair;
 use crate::retry::{self, Backoff, PATIENCE};
 use crate::schema::SchemaWatch;
 use crate::side::Claim;
 use crate::stream::Link;
-use crate::term::{Pair, Term};
+use crate::term::Term;
 use crate::{Traffic, Workflow};
 
 /// A term in which every table follows the stream.

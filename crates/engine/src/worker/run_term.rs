@@ -7,11 +7,12 @@ use tokio::task::JoinSet;
 
 use super::{Live, Standing, Worker};
 use crate::load::steps::Steps;
+use crate::pair::{Pair, receiving_tables, writable_tables};
 use crate::schema::{SchemaWatch, reconcile};
 use crate::setup::{self, Progress};
 use crate::state::{self, Applied, Built, Record, TableRecord};
 use crate::switch::{read_fence, recover};
-use crate::term::{Pair, Term, receiving_tables, writable_tables};
+use crate::term::Term;
 use crate::{failpoint, jobs, load, stream};
 
 const IDLE_LOG_INTERVAL: Duration = Duration::from_secs(2);

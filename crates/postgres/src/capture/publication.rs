@@ -31,8 +31,9 @@ impl Identity {
     }
 
     /// What must be set before publishing, or else the application's updates would fail.
-    fn needed(relation: &Relation) -> Option<Self> {
-        match (Self::current(relation), relation.key_index()) {
+    fn needed(table: &Table) -> Option<Self> {
+        let relation = relation(table);
+        match (Self::current(relation), relation.key_index().filter(|_| table.is_keyed())) {
             (Self::Full, _) => None,
             (Self::Default, Some(key)) if key.primary => None,
             (Self::Index(_), Some(key)) if key.replica_identity => None,
@@ -69,8 +70,9 @@ async fn former_identities(session: &mut Session, name: &str) -> Result<Option<F
 
 pub async fn unpublished<'a>(db: &Postgres, tables: &'a [Table]) -> Result<Vec<&'a Table>> {
     let members = members(db).await?;
-    let complete = |r: &Relation| members.contains(&r.id) && Identity::needed(r).is_none();
-    Ok(tables.iter().filter(|table| table.streamed && !complete(relation(table))).collect())
+    let complete =
+        |it: &Table| members.contains(&relation(it).id) && Identity::needed(it).is_none();
+    Ok(tables.iter().filter(|table| table.streamed && !complete(table)).collect())
 }
 
 pub async fn publish(db: &Postgres, epoch: Epoch, tables: &[Table]) -> Result<()> {
@@ -95,7 +97,7 @@ pub async fn publish(db: &Postgres, epoch: Epoch, tables: &[Table]) -> Result<()
         let (relation, name) = (relation(table), qualified(&table.name));
         // The lock waits for writers whose changes the stream would lack.
         let mut sql = format!("{guard};");
-        if let Some(identity) = Identity::needed(relation) {
+        if let Some(identity) = Identity::needed(table) {
             former.entry(relation.id).or_insert_with(|| Identity::current(relation));
             let comment = quote_literal(&serde_json::to_string(&former).expect("plain data"));
             sql += &identity.set_on(&table.name);

@@ -9,7 +9,7 @@ use crate::session::as_records;
 use crate::sql::quote_ident;
 
 /// A table as PostgreSQL's catalog has it.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 pub struct Relation {
     pub id: u32,
     pub name: TableName,
@@ -31,7 +31,8 @@ pub struct Relation {
     pub indexes: Vec<Index>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
 pub struct Attribute {
     pub name: String,
     pub type_id: u32,
@@ -39,6 +40,9 @@ pub struct Attribute {
     pub type_name: String,
     /// The type beneath any domains, without modifiers, so that a cast to it cuts nothing off.
     pub base_type: String,
+    pub base_modifier: i32,
+    /// Set for an enum.
+    pub labels: Option<Vec<String>>,
     /// A string type from which no user's cast leads to the base type.
     pub text_type: String,
     /// Set if it lets different strings be equal.
@@ -50,9 +54,15 @@ pub struct Attribute {
     /// `pg_attribute.attgenerated`: empty, `s` for stored or `v` for virtual.
     pub generated: String,
     pub identity_always: bool,
+    /// How a generated column is worked out.
+    pub generation: Option<String>,
+    /// Set if it is not the type's own.
+    pub own_collation: Option<String>,
+    /// The one that gives it its values.
+    pub sequence: Option<TableName>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 pub struct Index {
     pub name: String,
     pub primary: bool,

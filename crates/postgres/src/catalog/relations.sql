@@ -29,12 +29,27 @@ WITH RECURSIVE domain_base (id, base) AS (
     ) facts (fact)
     WHERE a.attrelid >= 16384 AND a.attnum > 0 AND NOT a.attisdropped
     GROUP BY a.attrelid
+), sequences AS MATERIALIZED (
+    SELECT DISTINCT ON (table_id, number) table_id, number,
+        json_build_object('schema', n.nspname, 'name', s.relname) AS name
+    FROM (
+        SELECT refobjid, refobjsubid, objid FROM pg_depend
+        WHERE classid = 'pg_class'::regclass AND refclassid = 'pg_class'::regclass AND deptype = 'i'
+        UNION ALL
+        SELECT a.adrelid, a.adnum, d.refobjid FROM pg_depend d JOIN pg_attrdef a ON a.oid = d.objid
+        WHERE d.classid = 'pg_attrdef'::regclass AND d.refclassid = 'pg_class'::regclass
+    ) uses (table_id, number, sequence_id)
+    JOIN pg_class s ON s.oid = sequence_id AND s.relkind = 'S'
+    JOIN pg_namespace n ON n.oid = s.relnamespace
 ), attributes AS MATERIALIZED (
     SELECT a.attrelid, sum(a.xmin::text::bigint) AS revision, json_agg(json_build_object(
         'name', a.attname,
         'type_id', a.atttypid::bigint,
         'type_modifier', a.atttypmod,
         'type_name', format_type(a.atttypid, a.atttypmod),
+        'base_modifier', greatest(a.atttypmod, (SELECT typtypmod FROM pg_type WHERE oid = a.atttypid)),
+        'labels', CASE WHEN t.typtype = 'e' THEN ARRAY(
+            SELECT enumlabel FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder) END,
         'base_type', format_type(t.oid, -1),
         'text_type', coalesce(s.text_type, 'text'),
         'collation', (SELECT o.oid::regcollation::text FROM pg_collation o
@@ -45,7 +60,12 @@ WITH RECURSIVE domain_base (id, base) AS (
             AND t.typname !~ '^_?(reg[a-z]+|aclitem|xml|gtsvector|pg_.*|int2vector|oidvector)$'),
         'not_null', a.attnotnull,
         'generated', a.attgenerated::text,
-        'identity_always', a.attidentity = 'a'
+        'identity_always', a.attidentity = 'a',
+        'generation', CASE WHEN a.attgenerated <> '' THEN (SELECT pg_get_expr(adbin, adrelid)
+            FROM pg_attrdef WHERE (adrelid, adnum) = (a.attrelid, a.attnum)) END,
+        'own_collation', CASE WHEN a.attcollation <> t.typcollation
+            THEN a.attcollation::regcollation::text END,
+        'sequence', q.name
     ) ORDER BY a.attnum) AS list
     FROM pg_attribute a
     JOIN pg_class c ON c.oid = a.attrelid AND c.relkind IN ('r', 'p')
@@ -53,6 +73,7 @@ WITH RECURSIVE domain_base (id, base) AS (
     JOIN pg_type t ON t.oid = coalesce(d.base, a.atttypid)
     LEFT JOIN own_equality e ON e.type_id = t.oid
     LEFT JOIN own_casts s ON s.casttarget = t.oid
+    LEFT JOIN sequences q ON (q.table_id, q.number) = (a.attrelid, a.attnum)
     WHERE a.attrelid >= 16384 AND a.attnum > 0 AND NOT a.attisdropped
     GROUP BY a.attrelid
 ), ancestry (id, ancestor) AS (

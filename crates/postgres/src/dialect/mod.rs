@@ -1,9 +1,14 @@
 //! PostgreSQL's side of a move to another engine or shape.
 
-use async_trait::async_trait;
-use segue_core::{Codec, Dialect, Engine, Kind, Result, Row, Table};
+mod codec;
+mod compute;
 
+use async_trait::async_trait;
+use segue_core::{Codec, Dialect, Engine, Kind, Result, Row, Table, TableName};
+
+pub use self::compute::select_list;
 use crate::Postgres;
+use crate::catalog::relation;
 
 #[async_trait]
 impl Dialect for Postgres {
@@ -11,19 +16,35 @@ impl Dialect for Postgres {
         Engine::Postgres
     }
 
-    fn kind(&self, _: &Table, _: &str) -> Kind {
-        Kind::Other
+    fn kind(&self, table: &Table, column: &str) -> Kind {
+        codec::kind(relation(table).attribute(column))
     }
 
-    fn codec(&self, _: &Table, _: &str, _: &Kind) -> Option<Box<dyn Codec>> {
-        None
+    fn codec(&self, table: &Table, column: &str, _: &Kind) -> Option<Box<dyn Codec>> {
+        codec::codec(&self.kind(table, column))
     }
 
-    async fn compute(&self, _: &Table, _: &[(String, String)], _: Option<&str>) -> Result<Table> {
-        Err(segue_core::Error::failed("PostgreSQL cannot compute columns yet"))
+    async fn compute(
+        &self,
+        table: &Table,
+        expressions: &[(String, String)],
+        filter: Option<&str>,
+    ) -> Result<Table> {
+        compute::describe(&mut self.session().await?, table, expressions, filter).await
     }
 
-    async fn evaluate(&self, _: &Table, _: &Table, _: &[Row<'_>]) -> Result<Vec<Option<Vec<u8>>>> {
-        Err(segue_core::Error::failed("PostgreSQL cannot compute columns yet"))
+    async fn evaluate(
+        &self,
+        table: &Table,
+        computed: &Table,
+        rows: &[Row<'_>],
+    ) -> Result<Vec<Option<Vec<u8>>>> {
+        compute::evaluate(&mut self.session().await?, table, computed, rows).await
+    }
+
+    fn counter_name(&self, table: &Table) -> Option<TableName> {
+        let numbered = table.columns.iter().map(|column| relation(table).attribute(&column.name));
+        let numbered = numbered.filter(|attribute| attribute.sequence.is_some());
+        numbered.min_by_key(|attribute| !table.key.contains(&attribute.name))?.sequence.clone()
     }
 }

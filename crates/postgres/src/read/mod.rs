@@ -5,8 +5,8 @@ mod give_way;
 
 use async_trait::async_trait;
 use segue_core::{
-    Buckets, Cell, Column, Digest, Digester, Error, Key, PACKED, Part, Reader, Result, Row,
-    RowChunk, Rows, Snapshot, Snapshots, Table, TransactionId,
+    Buckets, Cell, Digest, Digester, Error, Key, PACKED, Part, Reader, Result, Row, RowChunk, Rows,
+    Snapshot, Snapshots, Table, TransactionId,
 };
 use segue_pgclient::CopyChunk;
 use segue_wire::copy_text;
@@ -14,12 +14,11 @@ use segue_wire::copy_text;
 use self::give_way::give_way;
 use crate::Postgres;
 use crate::catalog::relation;
+use crate::dialect::select_list;
 use crate::error::Classify;
 use crate::keys::condition;
 use crate::session::Session;
-use crate::sql::{
-    column_list, copy_columns, copy_format, join, qualified, quote_ident, quote_literal,
-};
+use crate::sql::{column_list, copy_columns, copy_format, qualified, quote_literal};
 use crate::visibility::Visibility;
 
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY";
@@ -145,11 +144,7 @@ impl Reader for View {
     }
 
     async fn packed_rows(&self, table: &Table, part: &Part) -> Result<Box<dyn Rows>> {
-        let value = |column: &Column| match &column.expression {
-            Some(expression) => format!("({expression}\n)"),
-            None => quote_ident(&column.name),
-        };
-        let columns = join(table.columns.iter().filter(|c| !c.generated).map(value), ", ");
+        let columns = select_list(table);
         let (name, part_holds) = (qualified(&table.name), condition(table, part));
         let filter = table.filter.as_deref().unwrap_or("true");
         let query =

@@ -11,7 +11,10 @@ use crate::stored::Spec;
 pub async fn check(spec: Spec, for_copy: bool, output: &Output) -> Result<Exit> {
     let workflow = connect::workflow(&"check".parse()?, &spec)?;
     let job = if for_copy { Job::Copy } else { Job::Move };
-    let plan = workflow.planner.plan(job, &spec.accepted).await?;
+    let mut plan = workflow.planner.plan(job, &spec.accepted).await?;
+    if !plan.tables.is_empty() {
+        plan.findings.extend(workflow.planner.scan().await?);
+    }
     let report = plan::Report::new(&workflow, &plan);
     output.result(&report, || report.text());
     Ok(if report.ok { Exit::Done } else { Exit::Failed })

@@ -54,14 +54,19 @@ pub async fn start(
     hold(stored, Host::new(stored, workflow, plan, None), lease, output).await
 }
 
-/// The stored spec, unless its workflow was aborted. Fails if it is for other databases or tables.
+/// The stored spec, unless its workflow was aborted. Fails if it is for other databases or shapes.
 async fn earlier_spec(stored: &Stored, workflow: &Workflow) -> Result<Option<Spec>> {
     let aborted = matches!(stored.get().await?, Some(Ending::Aborted));
     let Some(spec) = stored.get::<Spec>().await?.filter(|_| !aborted) else { return Ok(None) };
     let earlier = connect::workflow(&stored.name, &spec)?;
     let (from, to, name) = (earlier.source.address(), earlier.target.address(), &stored.name);
-    if (&from, &to, &spec.selection)
-        != (&workflow.source.address(), &workflow.target.address(), &workflow.selection)
+    if (&from, &to, &spec.selection, spec.file.shape())
+        != (
+            &workflow.source.address(),
+            &workflow.target.address(),
+            &workflow.selection,
+            workflow.mapping.spec().shape(),
+        )
     {
         return Err(Error::failed(format!(
             "workflow {name} exists with other arguments: from {from} to {to}"
