@@ -1,1 +1,63 @@
-//! Segue's connector for MySQL and MariaDB.
+//! Segue's connector for MySQL 8.0 and MariaDB 10.6, and later versions.
+
+mod catalog;
+mod error;
+mod helpers;
+mod lexer;
+mod polite;
+mod programs;
+mod read;
+mod session;
+mod sql;
+
+use std::sync::Arc;
+
+use segue_core::{Error, Result, Role, Selection, WorkflowName};
+use segue_mysqlclient::Config;
+
+use crate::error::Classify;
+use crate::helpers::Helpers;
+use crate::session::{Pool, Purpose};
+
+/// One MySQL or MariaDB database, as one workflow sees it. Connects only when it is used.
+#[derive(Clone)]
+pub struct MySql {
+    config: Config,
+    role: Role,
+    selection: Selection,
+    helpers: Arc<Helpers>,
+    readers: Arc<Pool>,
+    writers: Arc<Pool>,
+}
+
+impl MySql {
+    pub fn new(
+        url: &str,
+        role: Role,
+        workflow: &WorkflowName,
+        selection: &Selection,
+    ) -> Result<Self> {
+        let config = Config::parse(url).classify(role)?;
+        if config.database().is_none() {
+            return Err(Error::usage(format!("the {role}'s URL names no database"))
+                .hint("write it as mysql://USER@HOST/DATABASE"));
+        }
+        Ok(Self::from_config(config, role, Arc::new(Helpers::new(workflow)), selection.clone()))
+    }
+
+    fn from_config(
+        config: Config,
+        role: Role,
+        helpers: Arc<Helpers>,
+        selection: Selection,
+    ) -> Self {
+        let pool = |purpose| Pool::new(config.clone(), role, helpers.clone(), purpose);
+        let (readers, writers) = (pool(Purpose::General), pool(Purpose::Writing));
+        Self { config, role, selection, helpers, readers, writers }
+    }
+
+    /// The name of the database.
+    fn name(&self) -> &str {
+        self.config.database().unwrap_or_default()
+    }
+}

@@ -1,0 +1,101 @@
+//! Statements that take a table's metadata lock, and give way to the application instead of
+//! queueing for it.
+
+use std::time::{Duration, Instant};
+
+use segue_core::Result;
+use tokio::sync::oneshot;
+
+use crate::error::{Classify, gave_way};
+use crate::session::{LONG_SECONDS, Session};
+
+/// A queued lock stalls everyone behind it, so we never queue for longer than this.
+pub const LOCK_TIMEOUT: Duration = Duration::from_millis(100);
+const LOCK_PATIENCE: Duration = Duration::from_secs(30);
+/// A transaction that has read a table and then writes it deadlocks with any lock queued between,
+/// and the server ends the transaction. Where a lock can be tried without queueing, that is done
+/// for this long first.
+const UNQUEUED_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Rests for longer and longer between tries for a lock, up to a limit.
+pub struct Patience {
+    deadline: Instant,
+    rest: Duration,
+}
+
+impl Patience {
+    pub fn new() -> Self {
+        Self { deadline: Instant::now() + LOCK_PATIENCE, rest: LOCK_TIMEOUT }
+    }
+
+    /// Returns false, at once, if it is time to give up.
+    pub async fn rest(&mut self) -> bool {
+        if Instant::now() > self.deadline {
+            return false;
+        }
+        tokio::time::sleep(self.rest.mul_f32(0.5 + fastrand::f32())).await;
+        self.rest = (self.rest * 2).min(Duration::from_secs(1));
+        true
+    }
+}
+
+impl Session {
+    /// Runs one statement, again and again if it gives way.
+    pub async fn run_politely(&mut self, sql: impl AsRef<[u8]>) -> Result<()> {
+        self.try_politely(sql.as_ref()).await.classify(self.role())
+    }
+
+    /// Like [`Self::run_politely`], with the driver's error.
+    pub async fn try_politely(&mut self, sql: &[u8]) -> segue_mysqlclient::Result<()> {
+        let result = self.insist(sql).await;
+        if self.is_ready() {
+            self.batch(format!("SET lock_wait_timeout = {LONG_SECONDS}")).await?;
+        }
+        result
+    }
+
+    async fn insist(&mut self, sql: &[u8]) -> segue_mysqlclient::Result<()> {
+        let within =
+            |seconds: u8| [format!("SET lock_wait_timeout = {seconds};").as_bytes(), sql].concat();
+        let began = Instant::now();
+        while self.is_mariadb() && began.elapsed() < UNQUEUED_PATIENCE {
+            match self.batch(within(0)).await {
+                Err(error) if gave_way(&error) => tokio::task::yield_now().await,
+                result => return result.map(drop),
+            }
+        }
+        let mut patience = Patience::new();
+        loop {
+            match self.watched(&within(1)).await {
+                Err(error) if gave_way(&error) && patience.rest().await => {}
+                result => return result,
+            }
+        }
+    }
+
+    /// The server's own timeout is a second at the least, so a second connection ends the wait.
+    async fn watched(&mut self, sql: &[u8]) -> segue_mysqlclient::Result<()> {
+        let (id, watcher) = (self.id(), self.sibling().await);
+        let (done, mut finished) = oneshot::channel::<()>();
+        let work = async {
+            let result = self.batch(sql).await;
+            drop(done);
+            result
+        };
+        // It is never cut short, or its KILL could hit the statement after this one.
+        let watch = async {
+            let mut watcher = watcher?;
+            let waits = format!(
+                "EXISTS (SELECT 1 FROM information_schema.processlist
+                 WHERE id = {id} AND state LIKE 'Waiting for %')"
+            );
+            while tokio::time::timeout(LOCK_TIMEOUT, &mut finished).await.is_err() {
+                if watcher.holds(&waits).await? {
+                    watcher.run(format!("KILL QUERY {id}")).await?;
+                }
+            }
+            Ok::<_, segue_core::Error>(())
+        };
+        tokio::join!(work, watch).0.map(drop)
+    }
+}

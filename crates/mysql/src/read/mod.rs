@@ -1,0 +1,3 @@
+mod cell;
+
+pub use cell::{cell_expression, finish_cell};

@@ -1,0 +1,31 @@
+//! Names and values as SQL text.
+
+use segue_core::TableName;
+pub use segue_mysqlclient::{quote_bytes, quote_ident, quote_literal};
+
+/// Sessions are in the workflow's database, so no table's name needs it.
+pub fn qualified(name: &TableName) -> String {
+    quote_ident(&name.name)
+}
+
+pub fn table_name(name: impl Into<String>) -> TableName {
+    TableName::new("", name)
+}
+
+pub fn join(items: impl IntoIterator<Item = impl AsRef<str>>, separator: &str) -> String {
+    let mut text = String::new();
+    for (index, item) in items.into_iter().enumerate() {
+        text.push_str(if index == 0 { "" } else { separator });
+        text.push_str(item.as_ref());
+    }
+    text
+}
+
+pub fn column_list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    join(names.into_iter().map(quote_ident), ", ")
+}
+
+/// SQL from the user, which may end in a comment.
+pub fn enclosed(expression: &str) -> String {
+    format!("({expression}\n)")
+}
