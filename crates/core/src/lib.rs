@@ -5,6 +5,7 @@ mod connector;
 mod error;
 mod fence;
 mod finding;
+pub mod findings;
 mod name;
 mod part;
 mod plan;

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
@@ -15,6 +16,17 @@ pub struct TableName {
 impl TableName {
     pub fn new(schema: impl Into<String>, name: impl Into<String>) -> Self {
         Self { schema: schema.into(), name: name.into() }
+    }
+
+    /// A free name for this table once it has moved away.
+    #[must_use]
+    pub fn retired(&self, max_bytes: usize, taken: &BTreeSet<Self>) -> Self {
+        let candidate = |number: u32| {
+            let suffix = if number == 1 { "_moved".to_owned() } else { format!("_moved{number}") };
+            let stem = &self.name[..self.name.floor_char_boundary(max_bytes - suffix.len())];
+            Self::new(&self.schema, format!("{stem}{suffix}"))
+        };
+        (1..).map(candidate).find(|name| !taken.contains(name)).expect("numbers outlast names")
     }
 }
 
@@ -71,5 +83,18 @@ impl FromStr for WorkflowName {
 impl fmt::Display for WorkflowName {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retired_names_fit_and_do_not_collide() {
+        let table = TableName::new("s", "é".repeat(31));
+        let first = table.retired(63, &BTreeSet::new());
+        assert_eq!(first.name, "é".repeat(28) + "_moved");
+        assert_eq!(table.retired(63, &[first].into()).name, "é".repeat(28) + "_moved2");
     }
 }

@@ -2,7 +2,6 @@
 
 mod checks;
 mod database;
-mod finding;
 mod large_objects;
 mod plan;
 mod plpgsql;

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use segue_core::findings::{blocker, from_error};
 use segue_core::{Accepted, Finding, Job, Plan, Result, Role};
 
 use super::checks::{self, crossing, supplied};
 use super::database::{Locale, Scratch};
-use super::finding::{blocker, from_error};
 use super::rehearsal::rehearse;
 use super::roles::{self, Roles};
 use super::script::{DATABASE_ACL, Inputs, PUBLIC_ACL, Script};

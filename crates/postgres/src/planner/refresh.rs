@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use segue_core::findings::warning;
 use segue_core::{Finding, Phase, Result, Step, TableName};
 
-use super::finding::warning;
 use super::plpgsql::{block, execute};
 use super::selected;
 use crate::Postgres;

@@ -1,11 +1,11 @@
 //! Reaching a side, and what it says of itself.
 
+use segue_core::findings::blocker;
 use segue_core::{Finding, Result, Role, shell_word};
 use segue_pgclient::Error as ClientError;
 use serde::Deserialize;
 
 use super::database;
-use super::finding::blocker;
 use crate::Postgres;
 use crate::error::{UNKNOWN_DATABASE, classify};
 use crate::session::Session;

@@ -51,7 +51,7 @@ pub async fn retire_steps(source: &Postgres, target: &Postgres) -> Result<Vec<St
     tables.sort_by_key(|table| table.ancestors.len());
     let mut steps = Vec::new();
     for table in tables {
-        let retired = retired_name(&table.name, &taken);
+        let retired = table.name.retired(MAX_NAME_BYTES, &taken);
         let (old, new) = (qualified(&table.name), quote_ident(&retired.name));
         steps.push(Step {
             phase: Phase::Tables,
@@ -63,26 +63,4 @@ pub async fn retire_steps(source: &Postgres, target: &Postgres) -> Result<Vec<St
         taken.insert(retired);
     }
     Ok(steps)
-}
-
-fn retired_name(table: &TableName, taken: &BTreeSet<TableName>) -> TableName {
-    let candidate = |number: u32| {
-        let suffix = if number == 1 { "_moved".to_owned() } else { format!("_moved{number}") };
-        let stem = &table.name[..table.name.floor_char_boundary(MAX_NAME_BYTES - suffix.len())];
-        TableName::new(&table.schema, format!("{stem}{suffix}"))
-    };
-    (1..).map(candidate).find(|name| !taken.contains(name)).expect("numbers outlast names")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn retired_names_fit_and_do_not_collide() {
-        let table = TableName::new("s", "é".repeat(31));
-        let first = retired_name(&table, &BTreeSet::new());
-        assert_eq!(first.name, "é".repeat(28) + "_moved");
-        assert_eq!(retired_name(&table, &[first].into()).name, "é".repeat(28) + "_moved2");
-    }
 }

@@ -62,5 +62,5 @@ async fn no_way_back(from: &Postgres, to: &Postgres, tables: &[Table]) -> Result
     if to.session().await?.server_version() >= 18 {
         findings.extend(virtual_columns::check(to.role, &selected(to, &to.relations().await?)));
     }
-    Ok(findings.into_iter().map(capture::of_way_back).collect())
+    Ok(findings.into_iter().map(segue_core::findings::of_way_back).collect())
 }

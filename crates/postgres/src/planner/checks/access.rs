@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use segue_core::findings::{blocker, some_of};
 use segue_core::{Finding, Job, Result, TableName};
 use serde::Deserialize;
 
 use super::ids;
 use crate::catalog::Relation;
-use crate::planner::finding::{blocker, some_of};
 use crate::planner::server::Server;
 use crate::session::Session;
 use crate::sql::{qualified, quote_ident};

@@ -1,5 +1,6 @@
 //! Whether a server can stream its changes.
 
+use segue_core::findings::{blocker, warning};
 use segue_core::{Finding, Result};
 use segue_pgclient::Error as ClientError;
 use serde::Deserialize;
@@ -7,7 +8,6 @@ use serde::Deserialize;
 use crate::Postgres;
 use crate::dump::text::{split_unquoted, unquote};
 use crate::error::classify;
-use crate::planner::finding::{blocker, warning};
 use crate::session::{Purpose, Session};
 use crate::sql::quote_ident;
 
@@ -100,13 +100,4 @@ pub async fn unbounded_log(session: &mut Session) -> Result<Option<Finding>> {
              ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'; SELECT pg_reload_conf();",
         )
     }))
-}
-
-/// The same finding, for something that only the stream after a switch needs.
-pub fn of_way_back(finding: Finding) -> Finding {
-    Finding {
-        message: format!("there would be no way back: {}", finding.message),
-        remedy: format!("{}\nor give up the way back, with --no-reverse", finding.remedy),
-        ..finding
-    }
 }

@@ -1,9 +1,9 @@
 //! Whether the URLs lead to the right kind of place.
 
+use segue_core::findings::blocker;
 use segue_core::{Finding, Job, Result, Role};
 
 use crate::Postgres;
-use crate::planner::finding::blocker;
 use crate::planner::server::Server;
 
 pub fn pooler(db: &Postgres, server: &Server) -> Option<Finding> {

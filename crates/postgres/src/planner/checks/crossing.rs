@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
+use segue_core::findings::{blocker, some_of};
 use segue_core::{Finding, Selection};
 
 use crate::dump::text::mentions;
 use crate::dump::{Dump, Object};
-use crate::planner::finding::{blocker, some_of};
 
 /// They cross only when a partition stays, or a publication does.
 const UNREPORTED: [&str; 5] =

@@ -1,9 +1,9 @@
 //! Whether text means and sorts the same in a target that exists already.
 
 use segue_core::Finding;
+use segue_core::findings::{blocker, warning};
 
 use crate::planner::database::Locale;
-use crate::planner::finding::{blocker, warning};
 use crate::planner::plan::Side;
 
 pub fn check(source: &Locale, target: &Locale, side: &Side) -> Option<Finding> {

@@ -1,10 +1,10 @@
 //! Whether Segue can create its own objects, and whether a fence would hold.
 
+use segue_core::findings::blocker;
 use segue_core::{Finding, Job, Result};
 
 use crate::Postgres;
 use crate::helpers::SCHEMA;
-use crate::planner::finding::blocker;
 use crate::planner::probe::{fail_if, refusals};
 use crate::planner::server::Server;
 use crate::session::Session;

@@ -1,9 +1,9 @@
 //! Large objects belong to no table, so neither the stream nor the fence knows them.
 
+use segue_core::findings::{blocker, some_of};
 use segue_core::{Finding, Job, Result};
 
 use crate::Postgres;
-use crate::planner::finding::{blocker, some_of};
 use crate::planner::plan::Side;
 use crate::planner::roles::Roles;
 use crate::planner::server::Server;

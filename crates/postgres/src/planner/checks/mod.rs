@@ -21,9 +21,9 @@ mod user_mappings;
 pub mod virtual_columns;
 pub mod writes;
 
+use segue_core::findings::for_later;
 use segue_core::{Finding, Job, Result, Role};
 
-use super::finding::for_later;
 use super::plan::Side;
 use super::selected;
 use super::server::Server;
@@ -47,7 +47,7 @@ pub async fn of_server(db: &Postgres, server: &Server, job: Job) -> Result<Vec<F
         let (now, later) =
             if db.role == Role::Source { (capture, replica) } else { (replica, capture) };
         findings.extend(now);
-        findings.extend(later.into_iter().map(capture::of_way_back).map(for_later));
+        findings.extend(later.into_iter().map(segue_core::findings::of_way_back).map(for_later));
     }
     Ok(findings)
 }

@@ -1,8 +1,8 @@
 //! Whether rows can be written without firing triggers and foreign keys a second time.
 
+use segue_core::findings::blocker;
 use segue_core::{Finding, Result};
 
-use crate::planner::finding::blocker;
 use crate::session::Session;
 
 /// `writer` has already tried to take the role, unless it had it by default.

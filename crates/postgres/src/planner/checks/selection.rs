@@ -1,9 +1,9 @@
 //! Whether the selection names tables that exist and can move by themselves.
 
+use segue_core::findings::{blocker, from_error};
 use segue_core::{Finding, Selection, shell_word};
 
 use crate::catalog::Relation;
-use crate::planner::finding::{blocker, from_error};
 
 pub fn check(selection: &Selection, relations: &[Relation]) -> Vec<Finding> {
     let names: Vec<_> = relations.iter().map(|relation| relation.name.clone()).collect();

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use segue_core::findings::blocker;
 use segue_core::{Finding, Result, TableName};
 
 use super::ids;
 use crate::catalog::Relation;
 use crate::dump::Dump;
-use crate::planner::finding::blocker;
 use crate::planner::plan::Side;
 use crate::session::Session;
 use crate::sql::{qualified, quote_ident};

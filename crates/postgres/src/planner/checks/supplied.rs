@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use segue_core::findings::{blocker, warning};
 use segue_core::{Error, Finding, Job, Result};
 
 use crate::catalog::{Attribute, Relation};
 use crate::dump::Dump;
-use crate::planner::finding::{blocker, warning};
 use crate::planner::probe::{attempt, fail_if};
 use crate::session::Session;
 use crate::sql::{column_list, qualified, quote_ident};

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use segue_core::findings::{blocker, some_of};
 use segue_core::{Finding, Result, TableName};
 
 use super::ids;
 use crate::Postgres;
 use crate::catalog::Relation;
 use crate::helpers::ATTACHED_PREFIX;
-use crate::planner::finding::{blocker, some_of};
 use crate::session::Session;
 use crate::sql::{join, qualified, quote_ident};
 

@@ -1,9 +1,9 @@
 //! Unlogged tables reach no stream, so a switch copies them again while writes are held.
 
 use segue_core::Finding;
+use segue_core::findings::warning;
 
 use crate::catalog::Relation;
-use crate::planner::finding::warning;
 use crate::sql::qualified;
 
 const MEGABYTE: u64 = 1 << 20;

@@ -1,9 +1,9 @@
 //! A virtual column cannot be published, and updates fail if the replica identity includes one.
 
+use segue_core::findings::blocker;
 use segue_core::{Finding, Role};
 
 use crate::catalog::Relation;
-use crate::planner::finding::blocker;
 use crate::sql::{qualified, quote_ident};
 
 pub fn check(role: Role, tables: &[&Relation]) -> Vec<Finding> {

@@ -1,10 +1,10 @@
 //! Whether tables that exist already would take our writes.
 
+use segue_core::findings::blocker;
 use segue_core::{Finding, Result};
 
 use crate::catalog::Relation;
 use crate::error::FENCED;
-use crate::planner::finding::blocker;
 use crate::planner::probe::refusals;
 use crate::session::Session;
 use crate::sql::{column_list, qualified, quote_ident};

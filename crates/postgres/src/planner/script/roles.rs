@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use super::{Builder, Stake};
 use crate::dump::text::{split_unquoted, unquote};
-use crate::planner::finding::warning;
 use crate::planner::plpgsql::{execute, execute_on_database, tolerating};
 use crate::planner::roles::{self, Membership, NO_PASSWORD_MARK, Password, Role};
 use crate::sql::{join, quote_ident, quote_literal};
+use segue_core::findings::warning;
 
 /// Their values are lists of names, which must be given one by one.
 const LIST_SETTINGS: [&str; 4] =

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use segue_core::findings::{blocker, some_of, warning};
 use segue_core::{Accepted, Finding, Step};
 
 use super::{Script, Stake, Task};
-use crate::planner::finding::{blocker, some_of, warning};
 use crate::sql::quote_ident;
 
 impl Stake {

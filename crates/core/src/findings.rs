@@ -1,8 +1,6 @@
 //! Findings, worded alike.
 
-use segue_core::{Error, Finding, Severity};
-
-use crate::sql::join;
+use crate::{Error, Finding, Severity};
 
 pub fn blocker(
     id: impl Into<String>,
@@ -37,9 +35,18 @@ pub fn for_later(finding: Finding) -> Finding {
 /// The first few, and how many more there are.
 pub fn some_of(names: &[impl AsRef<str>]) -> String {
     const SHOWN: usize = 5;
-    let shown = join(names.iter().take(SHOWN), ", ");
+    let shown = names.iter().take(SHOWN).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
     match names.len().saturating_sub(SHOWN) {
         0 => shown,
         more => format!("{shown} and {more} more"),
+    }
+}
+
+/// The same finding, for something that only the stream after a switch needs.
+pub fn of_way_back(finding: Finding) -> Finding {
+    Finding {
+        message: format!("there would be no way back: {}", finding.message),
+        remedy: format!("{}\nor give up the way back, with --no-reverse", finding.remedy),
+        ..finding
     }
 }
