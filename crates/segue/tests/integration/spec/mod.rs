@@ -1,0 +1,5 @@
+//! Moves that a spec file reshapes.
+
+mod mistakes;
+mod renaming;
+mod reshaping;
