@@ -34,6 +34,8 @@ pub struct Status {
     pub target: SideStatus,
     /// Log on the writable side's server that has not been applied or skipped.
     pub lag_bytes: Option<u64>,
+    /// In its place, for a log whose positions are not bytes.
+    pub lag: Option<Lag>,
     pub way_back: bool,
     pub tables: Vec<TableStatus>,
     pub verification: Option<VerificationStatus>,
@@ -62,6 +64,12 @@ pub struct TableStatus {
     pub verified: bool,
 }
 
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Lag {
+    pub count: u64,
+    pub unit: &'static str,
+}
+
 #[derive(Debug, Serialize)]
 pub struct VerificationStatus {
     pub at_unix_seconds: u64,
@@ -85,6 +93,7 @@ impl Workflow {
             source: SideStatus::unread(self.source.address()),
             target: SideStatus::unread(self.target.address()),
             lag_bytes: None,
+            lag: None,
             way_back: false,
             tables: Vec::new(),
             verification: None,
@@ -183,8 +192,11 @@ impl Workflow {
             });
         status.way_back = open.role == Role::Target && has_stream(open);
         let Some(applied) = applied.filter(|_| has_stream(open)) else { return Ok(()) };
-        status.lag_bytes =
-            Some(capture(from)?.position().await?.0.saturating_sub(applied.position.0));
+        let lag = capture(from)?.position().await?.0.saturating_sub(applied.position.0);
+        match capture(from)?.position_unit() {
+            Some(unit) => status.lag = Some(Lag { count: lag, unit }),
+            None => status.lag_bytes = Some(lag),
+        }
         if status.stage == Stage::Preparing {
             let copying = records.iter().any(|record| record.settled_at().is_none());
             status.stage = match (copying, built) {

@@ -43,6 +43,11 @@ pub trait Capture: Send + Sync {
         None
     }
 
+    /// What positions count, such as `transaction`. `None` stands for bytes of log.
+    fn position_unit(&self) -> Option<&'static str> {
+        None
+    }
+
     /// How far replicas can have followed by now.
     async fn flushed(&self) -> Result<Position>;
 

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use segue_core::{PACKED, Part, Reader, Result, Role, Row, RowChunk, Rows, TableChanges};
+use foldhash::HashSet;
+use segue_core::{Key, PACKED, Part, Reader, Result, Role, Row, RowChunk, Rows, TableChanges};
 use segue_mapping::Translation;
 
 use super::Pair;
@@ -14,7 +15,11 @@ impl Pair {
             return reader.rows(&self.from, part).await;
         };
         let rows = reader.packed_rows(&self.from, part).await?;
-        Ok(Box::new(CarriedRows { rows, translation, from: self.direction.from() }))
+        let wanted = match self.receiving_part(part) {
+            Part::Keys(keys) => Some(keys.into_iter().collect()),
+            _ => None,
+        };
+        Ok(Box::new(CarriedRows { rows, translation, from: self.direction.from(), wanted }))
     }
 
     /// One side's part for a part whose keys are in the form in which the sides are compared.
@@ -43,6 +48,8 @@ struct CarriedRows {
     rows: Box<dyn Rows>,
     translation: Arc<Translation>,
     from: Role,
+    /// A collation may find a row by a key that is another row's on the receiving side.
+    wanted: Option<HashSet<Key>>,
 }
 
 #[async_trait]
@@ -55,6 +62,11 @@ impl Rows for CarriedRows {
         let Some(RowChunk { bytes, rows }) = self.rows.next().await? else { return Ok(None) };
         let mut carried = Vec::with_capacity(bytes.len() + bytes.len() / 8);
         self.translation.carry_rows(self.from, Row(&bytes), &mut carried)?;
+        if let Some(wanted) = &self.wanted {
+            let rows = Row(&carried).split(self.translation.names().len());
+            let rows = rows.filter(|row| wanted.contains(&*self.translation.key_of(*row)));
+            carried = rows.flat_map(|row| row.0).copied().collect();
+        }
         Ok(Some(RowChunk { bytes: carried.into(), rows }))
     }
 }

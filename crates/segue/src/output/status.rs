@@ -105,6 +105,7 @@ impl Report {
             rows.push(("worker", self.worker()));
             rows.extend(
                 status.lag_bytes.map(|lag| ("behind", format!("{} of log", text::bytes(lag)))),
+                status.lag.map(|lag| ("behind", text::count(lag.count, lag.unit))),
             );
             if self.is_reachable() {
                 rows.push(("verified", self.verification()));
