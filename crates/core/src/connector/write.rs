@@ -17,6 +17,11 @@ pub trait Store {
 
     async fn writer(&self, epoch: Epoch) -> Result<Box<dyn Writer>>;
 
+    /// False if one open transaction keeps every other writer waiting.
+    fn writes_side_by_side(&self) -> bool {
+        true
+    }
+
     /// The stored values whose keys start with `prefix`.
     async fn values(&self, prefix: &str) -> Result<Vec<(String, String)>>;
 

@@ -173,7 +173,7 @@ async fn begin_table(term: &Term, pair: &mut Pair, since: Position, built: bool)
         };
         let parts = term.from.database.split(&pair.from, split, chunk_bytes).await?;
         // Chunks read at different times can clash, so a table with constraints is filled beside.
-        let staged = built || !pair.record.created;
+        let staged = built || !pair.record.created || pair.to.has_other_unique;
         if staged {
             writer.create_staging(&term.to.database.staging(pair.id(), &pair.to), &pair.to).await?;
         } else if parts.len() > 1 {

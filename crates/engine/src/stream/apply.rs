@@ -73,6 +73,8 @@ impl Applier {
                 continue;
             }
             if let Event::Reshaped { .. } = event {
+                // A piece that is not committed may hold the only write lock.
+                self.writers.clear();
                 return Err(copy_again(&self.term, pair).await?);
             }
             fold.add(event, pair.from.is_keyed());
@@ -95,7 +97,9 @@ impl Applier {
         lanes::leave_out(&mut folded, &std::mem::take(&mut self.done));
         // A share can be named only in a batch that can be folded again from the stored position.
         let nameable = end.is_some() && !self.wrote_piece && !resumed;
-        let divisible = nameable && !self.term.has_readers.load(Ordering::SeqCst);
+        let divisible = nameable
+            && !self.term.has_readers.load(Ordering::SeqCst)
+            && self.term.to.database.writes_side_by_side();
         let lanes =
             lanes::divide(folded, if divisible { self.term.workflow.tuning.jobs } else { 1 });
         let count = lanes.len();
