@@ -1,18 +1,23 @@
 //! Segue's connector for MySQL 8.0 and MariaDB 10.6, and later versions.
 
 mod catalog;
+mod dialect;
 mod error;
+mod fence;
 mod helpers;
 mod lexer;
 mod polite;
 mod programs;
 mod read;
+mod script;
 mod session;
 mod sql;
+mod state;
+mod write;
 
 use std::sync::Arc;
 
-use segue_core::{Error, Result, Role, Selection, WorkflowName};
+use segue_core::{Capture, Database, Error, Fence, Result, Role, Selection, WorkflowName};
 use segue_mysqlclient::Config;
 
 use crate::error::Classify;
@@ -59,5 +64,23 @@ impl MySql {
     /// The name of the database.
     fn name(&self) -> &str {
         self.config.database().unwrap_or_default()
+    }
+}
+
+impl Database for MySql {
+    fn address(&self) -> String {
+        self.config.redacted()
+    }
+
+    fn client_url(&self) -> String {
+        self.config.anonymous_url()
+    }
+
+    fn capture(&self) -> Option<&dyn Capture> {
+        None
+    }
+
+    fn fence(&self) -> Option<&dyn Fence> {
+        Some(self)
     }
 }

@@ -29,3 +29,9 @@ pub fn column_list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
 pub fn enclosed(expression: &str) -> String {
     format!("({expression}\n)")
 }
+
+/// The bytes that hexadecimal `digits` spell.
+pub fn unhex(digits: &str) -> Option<Vec<u8>> {
+    let byte = |at| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok();
+    (0..digits.len()).step_by(2).map(byte).collect()
+}

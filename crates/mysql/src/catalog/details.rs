@@ -77,6 +77,10 @@ pub fn attribute<'a>(table: &'a Table, name: &str) -> &'a Attribute {
     attributes.iter().find(|it| it.name == name).expect("tables list only columns that they have")
 }
 
+pub fn written_attributes(table: &Table) -> Vec<&Attribute> {
+    table.written_columns().map(|name| attribute(table, name)).collect()
+}
+
 impl Index {
     /// `None` if any part is an expression.
     pub fn columns(&self) -> Option<Vec<&str>> {

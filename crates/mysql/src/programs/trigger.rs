@@ -6,7 +6,7 @@ use crate::catalog::show_create;
 use crate::helpers::{PREFIX, WRITER_VARIABLE, is_helper};
 use crate::lexer::split_after;
 use crate::session::Session;
-use crate::sql::{quote_bytes, quote_ident};
+use crate::sql::{quote_bytes, quote_ident, unhex};
 
 const LISTING: &str = "
     SELECT trigger_name, event_object_table, action_timing, event_manipulation, definer
@@ -87,9 +87,7 @@ fn unguarded(body: &str) -> Option<&str> {
 /// The name and the body of the trigger that a stand-in with this body was made for.
 fn stood_in_for(body: &str) -> Option<(String, &str)> {
     let (condition, guarded) = body.strip_suffix(GUARD_END)?.split_once('\n')?;
-    let digits = condition.split('\'').nth(1)?;
-    let byte = |at| u8::from_str_radix(digits.get(at..at + 2)?, 16).ok();
-    let name = (0..digits.len()).step_by(2).map(byte).collect::<Option<_>>()?;
+    let name = unhex(condition.split('\'').nth(1)?)?;
     Some((String::from_utf8(name).ok()?, unguarded(guarded)?))
 }
 

@@ -2,10 +2,10 @@
 
 use std::io::Write;
 
-use segue_core::Cell;
+use segue_core::{Cell, Table};
 
-use crate::catalog::{Attribute, Class};
-use crate::sql::quote_ident;
+use crate::catalog::{Attribute, Class, attribute};
+use crate::sql::{enclosed, join, quote_ident};
 
 /// The SQL that yields the cell of `column`, of the table with this alias if there is one.
 pub fn cell_expression(column: &Attribute, alias: Option<&str>) -> String {
@@ -14,7 +14,7 @@ pub fn cell_expression(column: &Attribute, alias: Option<&str>) -> String {
 }
 
 /// The SQL that yields the cell of `value`, which has the type of `column`.
-pub fn cell_of(column: &Attribute, value: &str) -> String {
+fn cell_of(column: &Attribute, value: &str) -> String {
     match column.class {
         Class::Integer | Class::Decimal if column.column_type.ends_with("zerofill") => {
             format!("{value} + 0")
@@ -41,4 +41,17 @@ pub fn finish_cell(class: Class, value: Option<&[u8]>, row: &mut Vec<u8>) {
         return Cell::Value(&digits.get_ref()[..digits.position() as usize]).write(row);
     }
     Cell::Value(value).write(row);
+}
+
+/// The SQL for a column's value: its name, or the expression that it is computed from.
+pub fn column_value(table: &Table, name: &str) -> String {
+    let column = table.columns.iter().find(|column| column.name == name);
+    column.and_then(|it| it.expression.as_deref()).map_or_else(|| quote_ident(name), enclosed)
+}
+
+/// What is selected to read the written columns of a table, and how each cell is then finished.
+pub fn select_list(table: &Table) -> (String, Vec<Class>) {
+    let cell = |name| cell_of(attribute(table, name), &column_value(table, name));
+    let classes = table.written_columns().map(|name| attribute(table, name).class);
+    (join(table.written_columns().map(cell), ", "), classes.collect())
 }

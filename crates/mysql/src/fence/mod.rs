@@ -1,0 +1,124 @@
+//! The fence: row triggers on every moved table that read one row under a shared lock.
+//!
+//! That lock is held until commit, so changing the row waits for writers and holds new ones.
+
+mod guards;
+mod hold;
+mod triggers;
+
+use async_trait::async_trait;
+pub use hold::Hold;
+use segue_core::{
+    Epoch, Error, FORMAT_VERSION, Fence, FenceChange, FenceRecord, FenceTimeouts, Result, Table,
+};
+use serde::Deserialize;
+
+use self::triggers::FenceTriggers;
+use crate::MySql;
+use crate::sql::quote_literal;
+
+impl MySql {
+    fn parse_record(&self, json: &str) -> Result<FenceRecord> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let (role, fence) = (self.role, &self.helpers.fence);
+        if serde_json::from_str(json).is_ok_and(|record: Versioned| record.format > FORMAT_VERSION)
+        {
+            let error = Error::failed(format!("a newer Segue wrote {fence} on the {role}"));
+            return Err(error.hint("upgrade Segue"));
+        }
+        serde_json::from_str(json).map_err(|error| {
+            Error::failed(format!("the row of {fence} on the {role} is damaged: {error}"))
+                .hint("restore it from a backup, or see \"Losing a server\" in the runbook")
+        })
+    }
+}
+
+fn assignments(record: &FenceRecord) -> String {
+    let json = serde_json::to_string(record).expect("records are plain data");
+    format!("is_open = {}, record = {}", record.state.open, quote_literal(&json))
+}
+
+#[async_trait]
+impl Fence for MySql {
+    async fn read(&self) -> Result<Option<FenceRecord>> {
+        let sql = format!("SELECT record FROM {}", self.helpers.fence);
+        let rows = self.session().await?.rows_if_present(sql).await?;
+        rows.first().map(|row| self.parse_record(row.text(0))).transpose()
+    }
+
+    async fn create(&self, epoch: Epoch, record: &FenceRecord) -> Result<()> {
+        let (fence, guard) = (&self.helpers.fence, self.helpers.guard(epoch));
+        let sql = format!(
+            "{guard};
+             CREATE TABLE IF NOT EXISTS {fence} (
+               id TINYINT PRIMARY KEY, is_open BOOL NOT NULL, record MEDIUMTEXT NOT NULL
+             ) ENGINE = InnoDB CHARACTER SET utf8mb4;
+             BEGIN; {guard}; INSERT INTO {fence} SET id = 1, {}; COMMIT",
+            assignments(record)
+        );
+        self.writers.get().await?.run(sql).await.map(drop)
+    }
+
+    async fn enclose(&self, epoch: Epoch, tables: &[Table]) -> Result<()> {
+        FenceTriggers::list(self).await?.add_missing(epoch, tables).await?;
+        // Only a closed side is written to by Segue, and there no trigger is being used.
+        if self.read().await?.is_some_and(|record| !record.state.open) {
+            guards::add(self, epoch, tables).await?;
+        }
+        Ok(())
+    }
+
+    async fn unenclosed<'a>(&self, tables: &'a [Table]) -> Result<Vec<&'a Table>> {
+        let triggers = FenceTriggers::list(self).await?;
+        Ok(tables.iter().filter(|table| !triggers.missing(table).is_empty()).collect())
+    }
+
+    async fn change(
+        &self,
+        epoch: Epoch,
+        expected: &FenceRecord,
+        next: &FenceRecord,
+        FenceTimeouts { wait, hold }: FenceTimeouts,
+    ) -> Result<Option<Box<dyn FenceChange>>> {
+        let (fence, guard) = (&self.helpers.fence, self.helpers.guard(epoch));
+        // The old record is read under the lock and compared here, which saves a round trip.
+        let update = format!("{guard}; UPDATE {fence} SET {} WHERE id = 1", assignments(next));
+        let held = Hold::take(self, self.writers.get().await?, wait, hold, &update).await?;
+        if self.parse_record(&held.record)? != *expected {
+            return held.end("ROLLBACK").await.map(|()| None);
+        }
+        Ok(Some(Box::new(Uncommitted(held.into()))))
+    }
+
+    async fn open_writers(&self) -> Result<Vec<String>> {
+        let sql = "
+            SELECT IF(p.id IS NULL, 'a prepared transaction',
+              CONCAT('connection ', p.id, ' of ', p.user, ', idle or busy for ', p.time, ' s'))
+            FROM information_schema.innodb_trx t
+            LEFT JOIN information_schema.processlist p ON p.id = t.trx_mysql_thread_id
+            WHERE t.trx_rows_modified > 0 AND (p.db IS NULL OR p.db = DATABASE())
+            ORDER BY t.trx_started LIMIT 5";
+        let rows = self.session().await?.rows(sql).await?;
+        Ok(rows.iter().map(|row| row.text(0).to_owned()).collect())
+    }
+
+    async fn remove(&self) -> Result<()> {
+        let triggers = FenceTriggers::list(self).await?;
+        guards::remove(self, |table| triggers.encloses(table) || self.selects(table)).await?;
+        triggers.remove().await?;
+        let sql = format!("DROP TABLE IF EXISTS {}", self.helpers.fence);
+        self.session().await?.run_politely(sql).await
+    }
+}
+
+struct Uncommitted(tokio::sync::Mutex<Hold>);
+
+#[async_trait]
+impl FenceChange for Uncommitted {
+    async fn commit(self: Box<Self>) -> Result<()> {
+        self.0.into_inner().end("COMMIT").await
+    }
+}
