@@ -19,6 +19,15 @@ impl Token<'_> {
 
 /// Skips comments, except those that the server runs.
 pub fn tokens(sql: &str) -> impl Iterator<Item = Token<'_>> + Clone {
+    tokens_under(sql, "")
+}
+
+/// For a statement that was written under this `sql_mode`.
+pub fn tokens_under<'a>(
+    sql: &'a str,
+    sql_mode: &str,
+) -> impl Iterator<Item = Token<'a>> + Clone + use<'a> {
+    let escapes = !sql_mode.contains("NO_BACKSLASH_ESCAPES");
     let mut at = 0;
     std::iter::from_fn(move || {
         loop {
@@ -37,7 +46,7 @@ pub fn tokens(sql: &str) -> impl Iterator<Item = Token<'_>> + Clone {
             } else if let Some(comment) = rest.strip_prefix("/*") {
                 (comment.find("*/").map_or(rest.len(), |found| found + 4), false)
             } else if matches!(first, '\'' | '"' | '`') {
-                (quoted_length(rest.as_bytes()), true)
+                (quoted_length(rest.as_bytes(), escapes), true)
             } else if is_word(first) {
                 (rest.find(|c| !is_word(c)).unwrap_or(rest.len()), true)
             } else {
@@ -51,13 +60,13 @@ pub fn tokens(sql: &str) -> impl Iterator<Item = Token<'_>> + Clone {
     })
 }
 
-fn quoted_length(text: &[u8]) -> usize {
+fn quoted_length(text: &[u8], escapes: bool) -> usize {
     let (quote, mut at) = (text[0], 1);
     while let Some(&byte) = text.get(at) {
         if byte == quote && text.get(at + 1) != Some(&quote) {
             return at + 1;
         }
-        at += if byte == quote || (byte == b'\\' && quote != b'`') { 2 } else { 1 };
+        at += if byte == quote || (escapes && byte == b'\\' && quote != b'`') { 2 } else { 1 };
     }
     text.len()
 }

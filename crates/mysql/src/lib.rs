@@ -6,6 +6,7 @@ mod error;
 mod fence;
 mod helpers;
 mod lexer;
+mod planner;
 mod polite;
 mod programs;
 mod read;
@@ -22,6 +23,7 @@ use segue_mysqlclient::Config;
 
 use crate::error::Classify;
 use crate::helpers::Helpers;
+pub use crate::planner::MySqlPlanner;
 use crate::session::{Pool, Purpose};
 
 /// One MySQL or MariaDB database, as one workflow sees it. Connects only when it is used.

@@ -1,0 +1,48 @@
+//! Whether the tables that the target already has can stand in for the source's.
+
+use segue_core::findings::blocker;
+use segue_core::{Finding, Job, Plan, Result, Table};
+
+use super::side;
+use crate::MySql;
+use crate::catalog::details;
+use crate::sql::{column_list, qualified};
+
+pub async fn check(target: &MySql, job: Job, plan: &mut Plan) -> Result<()> {
+    let mut theirs = side::selected_tables(target).await?;
+    theirs.retain(|table| plan.tables.iter().any(|ours| ours.name == table.name));
+    for ours in &plan.tables {
+        let Some(theirs) = theirs.iter().find(|table| table.name == ours.name) else { continue };
+        plan.supplied.push(ours.name.clone());
+        plan.findings.extend(difference(ours, theirs, job));
+    }
+    plan.findings.extend(side::check_empty(target, &theirs).await?);
+    plan.findings.extend(side::check_writing(target, &theirs).await?);
+    if job == Job::Copy {
+        plan.findings.extend(side::check_untriggered(target, &theirs).await?);
+    }
+    Ok(())
+}
+
+fn difference(ours: &Table, theirs: &Table, job: Job) -> Option<Finding> {
+    let (table, name) = (&ours.name, qualified(&ours.name));
+    if let Err(error) = theirs.ordered_like(ours) {
+        let remedy = format!(
+            "on the target, give it the source's columns\nor: DROP TABLE {name}; and let Segue create it"
+        );
+        return Some(blocker(
+            format!("columns:{table}"),
+            format!("on the target, {error}"),
+            remedy,
+        ));
+    }
+    let has_key = details(theirs).indexes.iter().any(|index| index.is_unique_on(&ours.key));
+    (job == Job::Move && ours.is_keyed() && !has_key).then(|| {
+        let columns = column_list(ours.key.iter().map(String::as_str));
+        blocker(
+            format!("key:{table}"),
+            format!("on the target, {table} lacks the source's key ({columns})"),
+            format!("on the target: ALTER TABLE {name} ADD UNIQUE ({columns});"),
+        )
+    })
+}
