@@ -16,7 +16,7 @@ pub const COMPLETE: &[&str] = &[
 ];
 
 /// The source is freed first.
-const ABORT: &[&str] = &[
+pub const ABORT: &[&str] = &[
     "finish.release",
     "finish.fence",
     "finish.state",

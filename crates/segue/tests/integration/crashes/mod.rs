@@ -4,6 +4,7 @@
 
 mod ending;
 mod loading;
+mod portable;
 mod resuming;
 mod streaming;
 mod switching;

@@ -16,7 +16,7 @@ pub const COMMITS: &[&str] = &[
     "switch.open",
     "switch.settle",
 ];
-const RECOVERY: [&str; 2] = ["recover.void", "recover.reopen"];
+pub const RECOVERY: [&str; 2] = ["recover.void", "recover.reopen"];
 
 /// A command that moves the writes, with the one that moves them back.
 struct Way {
@@ -89,15 +89,20 @@ fn an_undo_that_loses_a_reply_still_reopens_the_old_side() {
     finish(&fixture, writers, &FORWARD);
 }
 
+/// The side that takes writes once a switch has died at `point`.
+pub fn writable_after(point: &str, from: Side, to: Side) -> Option<Side> {
+    match point {
+        "switch.close.after" | "switch.open.before" => None,
+        "switch.open.after" | "switch.settle.before" | "switch.settle.after" => Some(to),
+        _ => Some(from),
+    }
+}
+
 fn kill_at_every_commit(way: &Way) {
     let (fixture, writers) = ready_for(way);
     for point in COMMITS.iter().copied().flat_map(around) {
         kill_at(&point, |rules| fixture.spawn(way.command, &[], rules));
-        let expected = match point.as_str() {
-            "switch.close.after" | "switch.open.before" => None,
-            "switch.open.after" | "switch.settle.before" | "switch.settle.after" => Some(way.to),
-            _ => Some(way.from),
-        };
+        let expected = writable_after(&point, way.from, way.to);
         assert_eq!(fixture.writable(), expected, "after {point}");
 
         let _recovery = expected.is_none().then(|| fixture.stream(&[]));

@@ -1,5 +1,7 @@
 //! Moves between MySQL and MariaDB servers.
 
+mod sakila;
+
 use segue_testkit::mysql::{Database, Flavour, Server};
 
 use crate::support::Fixture;
