@@ -1,5 +1,6 @@
 //! Segue's connector for MySQL 8.0 and MariaDB 10.6, and later versions.
 
+mod capture;
 mod catalog;
 mod dialect;
 mod error;
@@ -35,6 +36,7 @@ pub struct MySql {
     helpers: Arc<Helpers>,
     readers: Arc<Pool>,
     writers: Arc<Pool>,
+    bookmarks: Arc<capture::Bookmarks>,
 }
 
 impl MySql {
@@ -60,7 +62,7 @@ impl MySql {
     ) -> Self {
         let pool = |purpose| Pool::new(config.clone(), role, helpers.clone(), purpose);
         let (readers, writers) = (pool(Purpose::General), pool(Purpose::Writing));
-        Self { config, role, selection, helpers, readers, writers }
+        Self { config, role, selection, helpers, readers, writers, bookmarks: Arc::default() }
     }
 
     /// The name of the database.

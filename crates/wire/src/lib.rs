@@ -1,5 +1,6 @@
 //! Database wire formats. Nothing here knows a socket.
 
+pub mod binlog;
 pub mod copy_binary;
 pub mod copy_text;
 pub mod mysql;
