@@ -155,7 +155,7 @@ impl Decoder {
             Statement::DropDatabase(name) if tables.naming.is_ours(name.as_bytes()) => {
                 tables.doubt_all(out, "its database was dropped");
             }
-            Statement::Write if tables.naming.is_ours(database) || mentions(sql, tables) => {
+            Statement::Write if tables.naming.is_ours(database) || tables.naming.is_in(sql) => {
                 tables.doubt_all(out, "a session's binlog_format is not ROW");
             }
             Statement::DropDatabase(_) | Statement::Write | Statement::Harmless => {}
@@ -199,9 +199,4 @@ impl Decoder {
         let committed_at_micros = Some(committed_at_micros);
         self.out.boundary(Boundary { position: self.position, committed_at_micros });
     }
-}
-
-fn mentions(sql: &[u8], tables: &Tables) -> bool {
-    let name = tables.naming.database.as_bytes();
-    sql.windows(name.len().max(1)).any(|window| window.eq_ignore_ascii_case(name))
 }
