@@ -81,7 +81,7 @@ impl Database for MySql {
     }
 
     fn capture(&self) -> Option<&dyn Capture> {
-        None
+        Some(self)
     }
 
     fn fence(&self) -> Option<&dyn Fence> {

@@ -15,14 +15,14 @@ mod tables;
 use async_trait::async_trait;
 pub use check::check;
 pub use journal::Bookmarks;
-pub use position::committed_position;
+pub use position::{log_status, logged_position};
 use segue_core::{
     Acknowledge, Capture, Catalog, Changes, Checkpoint, Epoch, Error, Finding, LogUsage, Position,
     Result, Table, TableId, TableName,
 };
 
 use self::journal::Bookmark;
-use self::position::{executed, gtids};
+use self::position::{committed_position, executed, gtids};
 use crate::MySql;
 
 #[async_trait]
@@ -57,7 +57,7 @@ impl Capture for MySql {
     }
 
     async fn mark(&self) -> Result<Position> {
-        position::logged_position(&mut self.session().await?).await
+        logged_position(&mut self.session().await?).await
     }
 
     async fn position(&self) -> Result<Position> {

@@ -32,7 +32,8 @@ impl Naming {
     /// Whether a statement may name the database.
     pub fn is_in(&self, sql: &[u8]) -> bool {
         let name = self.database.as_bytes();
-        let goes_on = |at: usize| sql.get(at).is_some_and(|it| it.is_ascii_alphanumeric() || *it == b'_');
+        let goes_on =
+            |at: usize| sql.get(at).is_some_and(|it| it.is_ascii_alphanumeric() || *it == b'_');
         let mut places = sql.windows(name.len().max(1)).enumerate();
         places.any(|(at, text)| text.eq_ignore_ascii_case(name) && !goes_on(at + name.len()))
     }

@@ -53,7 +53,7 @@ impl Catalog for MySql {
             Some(stored) => stored.text(0).to_owned(),
             None => format!("{}/{}", row.text(1), row.text(2)),
         };
-        Ok(Timeline { database, branch: crc32fast::hash(row.text(0).as_bytes()) })
+        Ok(Timeline { database, branch: xxhash_rust::xxh3::xxh3_64(row.text(0).as_bytes()) as u32 })
     }
 
     async fn tables(&self) -> Result<Vec<Table>> {

@@ -7,14 +7,8 @@ use segue_core::{Cell, Table};
 use crate::catalog::{Attribute, Class, attribute};
 use crate::sql::{enclosed, join, quote_ident};
 
-/// The SQL that yields the cell of `column`, of the table with this alias if there is one.
-pub fn cell_expression(column: &Attribute, alias: Option<&str>) -> String {
-    let name = quote_ident(&column.name);
-    cell_of(column, &alias.map_or(name.clone(), |alias| format!("{alias}.{name}")))
-}
-
 /// The SQL that yields the cell of `value`, which has the type of `column`.
-fn cell_of(column: &Attribute, value: &str) -> String {
+pub fn cell_of(column: &Attribute, value: &str) -> String {
     match column.class {
         Class::Integer | Class::Decimal if column.column_type.ends_with("zerofill") => {
             format!("{value} + 0")

@@ -6,9 +6,10 @@
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
-use segue_core::{Error, Fence, Position, Result};
+use segue_core::{Fence, Position, Result};
 
 use crate::MySql;
+use crate::capture::{log_status, logged_position};
 use crate::fence::Hold;
 use crate::polite::{LOCK_TIMEOUT, Patience};
 use crate::session::Session;
@@ -89,9 +90,7 @@ async fn resting_log(session: &mut Session) -> Result<Option<String>> {
 
 /// `None` if there is no log, or the account may not ask.
 async fn end_of_log(session: &mut Session) -> Option<String> {
-    let is_renamed = !session.is_mariadb() && session.version() >= (8, 2, 0);
-    let sql = if is_renamed { "SHOW BINARY LOG STATUS" } else { "SHOW MASTER STATUS" };
-    let row = session.rows(sql).await.ok()?.pop()?;
+    let row = session.rows(log_status(session)).await.ok()?.pop()?;
     Some(format!("{} {}", row.text(0), row.text(1)))
 }
 
@@ -115,8 +114,4 @@ async fn begin_holding_writers(
     let (position, ()) = tokio::try_join!(logged_position(observer), begin(sessions))?;
     hold.end("ROLLBACK").await?;
     Ok(position)
-}
-
-async fn logged_position(_: &mut Session) -> Result<Position> {
-    Err(Error::failed("the binlog cannot be read"))
 }

@@ -8,7 +8,7 @@ mod split;
 use std::collections::VecDeque;
 
 use async_trait::async_trait;
-pub use cell::{cell_expression, column_value, finish_cell, select_list};
+pub use cell::{cell_of, column_value, finish_cell, select_list};
 use segue_core::{
     Error, PACKED, Part, Position, Reader, Result, Row, RowChunk, Rows, Snapshot, Snapshots, Table,
     TransactionId,
