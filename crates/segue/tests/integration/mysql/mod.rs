@@ -1,6 +1,11 @@
 //! Moves between MySQL and MariaDB servers.
 
+mod binlog;
+mod binlog_server;
+mod cascades;
 mod sakila;
+mod value_samples;
+mod values;
 
 use segue_testkit::mysql::{Database, Flavour, Server};
 

@@ -1,0 +1,153 @@
+//! Streams from servers that are reconfigured, stalled, restarted and purged.
+
+use segue_testkit::mysql::{Account, Flavour, Server, assert_same_rows, run_all};
+use segue_testkit::{Process, eventually};
+
+use super::MySqlFixture;
+use super::binlog::{assert_never_copied_again, assert_streams, create_notes};
+use crate::support::Fixture;
+
+fn own_source(flavour: Flavour, options: &[&str]) -> MySqlFixture {
+    let builder = options.iter().fold(Server::builder(flavour), |it, option| it.option(option));
+    let source = builder.option("--default-time-zone=-07:00").start();
+    let it = Fixture::of(source.database(), Server::shared(flavour).database());
+    create_notes(&it.source);
+    it
+}
+
+fn ids(it: &MySqlFixture) -> Vec<u32> {
+    it.target.column("SELECT id FROM notes ORDER BY id")
+}
+
+fn xa_transactions_count_once_decided(it: &MySqlFixture, mut worker: Process) -> Process {
+    let prepare = |id: u32| {
+        let mut client = it.source.client_as(Account::Root);
+        let sql = format!(
+            "XA START 'k{id}'; INSERT INTO notes (id) VALUES ({id}); XA END 'k{id}'; XA PREPARE 'k{id}'"
+        );
+        run_all(&mut client, &sql).unwrap();
+        move |verb: &str| run_all(&mut client, &format!("XA {verb} 'k{id}'")).unwrap()
+    };
+    let before = ids(it);
+    prepare(10)("ROLLBACK");
+    let (mut commits, mut rolls_back) = (prepare(11), prepare(12));
+    prepare(13)("COMMIT");
+    it.source.execute(
+        "XA START 'one'; INSERT INTO notes (id) VALUES (14); XA END 'one'; XA COMMIT 'one' ONE PHASE",
+    );
+    it.wait_on(&mut worker);
+    assert_eq!(ids(it), [&before[..], &[13, 14]].concat());
+    assert_never_copied_again(&worker);
+
+    worker.kill();
+    commits("COMMIT");
+    rolls_back("ROLLBACK");
+    let mut worker = it.spawn("run", &[], &[]);
+    it.wait_on(&mut worker);
+    assert_eq!(ids(it), [&before[..], &[11, 13, 14]].concat());
+    assert_never_copied_again(&worker);
+    worker
+}
+
+/// With no replica to answer, a commit stays in the log and invisible.
+fn a_stalled_commit_is_delivered_once_visible(
+    it: &MySqlFixture,
+    worker: &mut Process,
+    switch: &str,
+) {
+    let server = it.source.server();
+    server.execute(&format!("SET GLOBAL {switch} = ON"));
+    std::thread::scope(|scope| {
+        scope.spawn(|| it.source.execute("INSERT INTO notes (id) VALUES (30)"));
+        let stalled = "SELECT count(*) FROM information_schema.processlist WHERE state LIKE '%semi-sync ACK%'";
+        eventually("the commit waits", || it.source.scalar::<u32>(stalled) > 0);
+        let is_early = it.run("wait", &["--timeout", "1s"]).code == 0 || ids(it).contains(&30);
+        server.execute(&format!("SET GLOBAL {switch} = OFF"));
+        assert!(!is_early, "the row was delivered before readers could see it");
+    });
+    it.wait_on(worker);
+    assert!(ids(it).contains(&30));
+}
+
+fn a_restart_resumes_and_a_purge_stops(it: &MySqlFixture, mut worker: Process) {
+    let server = it.source.server();
+    server.restart();
+    assert_streams(it, &mut worker, &["UPDATE notes SET a = 8"]);
+    assert_never_copied_again(&worker);
+
+    worker.terminate().ok();
+    it.source.execute("UPDATE notes SET a = 9; FLUSH BINARY LOGS");
+    // The server keeps a file until the reader has gone and InnoDB needs it no more.
+    eventually("the log is purged", || {
+        server.execute("PURGE BINARY LOGS BEFORE NOW() + INTERVAL 1 DAY");
+        let index = std::fs::read_to_string(server.data_folder().join("binlog.index")).unwrap();
+        index.lines().count() == 1
+    });
+    it.run("run", &[]).exits(1).says("no longer has the binary log").says("segue abort");
+}
+
+#[test]
+fn mysql_is_followed_through_xa_stalls_and_restarts() {
+    let options = ["--plugin-load-add=semisync_source.so", "--rpl-semi-sync-source-timeout=600000"];
+    let it = own_source(Flavour::MySql84, &options);
+    let mut worker = xa_transactions_count_once_decided(&it, it.stream(&[]));
+    a_stalled_commit_is_delivered_once_visible(&it, &mut worker, "rpl_semi_sync_source_enabled");
+    a_restart_resumes_and_a_purge_stops(&it, worker);
+}
+
+#[test]
+fn mariadb_is_followed_through_compression_xa_stalls_and_restarts() {
+    let Some(flavour) = Flavour::MariaDb.installed() else { return };
+    let options = [
+        "--log-bin-compress=ON",
+        "--log-bin-compress-min-len=10",
+        "--rpl-semi-sync-master-wait-point=AFTER_SYNC",
+        "--rpl-semi-sync-master-timeout=600000",
+    ];
+    let it = own_source(flavour, &options);
+    let mut worker = it.stream(&[]);
+    it.source.execute_as(
+        Account::Root,
+        "TRUNCATE TABLE notes; INSERT INTO notes (id, body) VALUES (1, REPEAT('x', 1000)), (2, 'y');
+         SET gtid_domain_id = 7; UPDATE notes SET a = 2; SET gtid_seq_no = 500;
+         DELETE FROM notes WHERE id = 2",
+    );
+    it.wait_on(&mut worker);
+    assert_same_rows(&it.source, &it.target);
+    let mut worker = xa_transactions_count_once_decided(&it, worker);
+    a_stalled_commit_is_delivered_once_visible(&it, &mut worker, "rpl_semi_sync_master_enabled");
+    a_restart_resumes_and_a_purge_stops(&it, worker);
+}
+
+#[test]
+fn a_failover_resumes_only_on_a_replica_that_has_everything() {
+    let it = own_source(Flavour::MySql84, &[]);
+    let (primary, replica) = (it.source.server(), Server::new(Flavour::MySql84));
+    replica.execute(&format!(
+        "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {}, SOURCE_USER = 'root',
+           SOURCE_PASSWORD = '{}', SOURCE_AUTO_POSITION = 1, SOURCE_SSL = 1",
+        primary.port(),
+        Account::Root.password()
+    ));
+    let promoted = replica.database_named(it.source.name());
+    let catch_up = || {
+        let executed: String = it.source.scalar("SELECT @@gtid_executed");
+        replica.execute(&format!(
+            "START REPLICA; DO WAIT_FOR_EXECUTED_GTID_SET('{executed}', 60); STOP REPLICA"
+        ));
+    };
+    let mut worker = it.stream(&[]);
+    catch_up();
+    assert_streams(&it, &mut worker, &["UPDATE notes SET a = 7"]);
+    worker.terminate().ok();
+
+    // A control store that has never heard of the primary.
+    let moved =
+        Fixture { name: it.name.clone(), ..Fixture::of(promoted.clone(), it.target.clone()) };
+    moved.start_move(&[], &[]).wait().exits(1).says("lacks transactions");
+    catch_up();
+    promoted.execute("UPDATE notes SET b = 6");
+    let worker = moved.stream(&[]);
+    assert_same_rows(&promoted, &it.target);
+    assert_never_copied_again(&worker);
+}
