@@ -22,6 +22,11 @@ pub trait Store {
         true
     }
 
+    /// Whether a statement that defines something commits by itself, before what records it.
+    fn definitions_commit_alone(&self) -> bool {
+        false
+    }
+
     /// The stored values whose keys start with `prefix`.
     async fn values(&self, prefix: &str) -> Result<Vec<(String, String)>>;
 

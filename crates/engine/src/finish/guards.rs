@@ -4,7 +4,7 @@ use segue_core::{Error, FenceRecord, Finding, Result, Role};
 
 use super::CompleteOptions;
 use crate::Workflow;
-use crate::load::steps::by_progress;
+use crate::load::steps::begun;
 use crate::retry::LOST_SIDE;
 use crate::state::{self, Setup, TableLoad, TableRecord};
 use crate::workflow::fence;
@@ -128,7 +128,7 @@ impl Workflow {
         if !target.exists().await? {
             return Ok(Vec::new());
         }
-        let (done, _) = by_progress(target).await?;
+        let done = begun(target).await?;
         let created =
             done.into_iter().filter(|(_, step)| step.undo.is_some()).map(|(_, step)| step.label);
         let filled = (filled_tables(self).await?.into_iter())

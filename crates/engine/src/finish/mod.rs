@@ -8,7 +8,7 @@ use segue_core::{Error, FenceRecord, FenceState, FenceTimeouts, Part, Result, Ro
 use serde::{Deserialize, Serialize};
 
 use self::guards::filled_tables;
-use crate::load::steps::{by_progress, execute};
+use crate::load::steps::{begun, execute};
 use crate::pair::list_tables;
 use crate::side::{Claim, Side};
 use crate::state::{self, Setup, TableRecord};
@@ -179,7 +179,7 @@ pub async fn undo_target(workflow: &Workflow, claim: &Claim, target: &Side) -> R
             writer.commit().await?;
         }
     }
-    let (done, _) = by_progress(&*target.database).await?;
+    let done = begun(&*target.database).await?;
     let undo = |(_, step): (usize, Step)| Some(Step { sql: step.undo.clone()?, ..step });
     let steps: Vec<_> = done.into_iter().rev().filter_map(undo).collect();
     let mut kept = Vec::new();

@@ -79,6 +79,19 @@ pub async fn by_progress(database: &dyn Database) -> Result<(Numbered, Numbered)
     Ok(steps.partition(|(number, _)| done.contains(number)))
 }
 
+/// The steps that have run, and any that a crash may have left without their record.
+pub async fn begun(database: &dyn Database) -> Result<Numbered> {
+    let (mut done, pending) = by_progress(database).await?;
+    if database.definitions_commit_alone() {
+        let of = |phase| pending.iter().filter(move |(_, step)| step.phase == phase).cloned();
+        let is_last_phase = pending.iter().all(|(_, step)| step.phase == Phase::Constraints);
+        done.extend(of(Phase::Tables).take(STEPS_PER_TRANSACTION));
+        done.extend(of(Phase::Constraints).take(is_last_phase.into()));
+        done.sort_by_key(|(number, _)| *number);
+    }
+    Ok(done)
+}
+
 pub async fn execute(writer: &mut dyn Writer, step: &Step) -> Result<()> {
     writer.execute(&step.sql).await.map_err(|error| error.context(&step.label))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use segue_core::findings::{for_later, of_way_back, some_of, warning};
+use segue_core::findings::{for_later, some_of, warning};
 use segue_core::{Error, Finding, Job, Plan, Result, Table};
 
 use super::plan::port_between;
@@ -12,7 +12,7 @@ use super::script::Script;
 use super::side::{self, Scratch};
 use super::text::port::Port;
 use super::text::table::TableParts;
-use super::{accounts, fidelity, rehearsal, supplied};
+use super::{accounts, fidelity, rehearsal, supplied, switch};
 use crate::MySql;
 use crate::catalog::Objects;
 use crate::sql::table_name;
@@ -55,9 +55,8 @@ impl Pair<'_> {
         accounts::carry(source, target, &script, plan).await?;
 
         if job == Job::Move {
-            let mut way_back = side::check_writing(source, &plan.tables).await?;
-            way_back.extend(side::check_streaming(target).await?);
-            plan.findings.extend(way_back.into_iter().map(of_way_back).map(for_later));
+            let way_back = switch::no_way_back(source, target, &plan.tables).await?;
+            plan.findings.extend(way_back.into_iter().map(for_later));
         }
         Ok(())
     }

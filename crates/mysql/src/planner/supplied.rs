@@ -18,9 +18,10 @@ pub async fn check(target: &MySql, job: Job, plan: &mut Plan) -> Result<()> {
     }
     plan.findings.extend(side::check_empty(target, &theirs).await?);
     plan.findings.extend(side::check_writing(target, &theirs).await?);
-    if job == Job::Copy {
-        plan.findings.extend(side::check_untriggered(target, &theirs).await?);
-    }
+    plan.findings.extend(match job {
+        Job::Copy => side::check_untriggered(target, &theirs).await?,
+        Job::Move => side::check_guarding(target).await?,
+    });
     Ok(())
 }
 

@@ -21,6 +21,10 @@ pub fn has_prefix(prefix: &str) -> String {
 
 #[async_trait]
 impl Store for MySql {
+    fn definitions_commit_alone(&self) -> bool {
+        true
+    }
+
     async fn epoch(&self) -> Result<Option<Epoch>> {
         let sql = format!("SELECT epoch FROM {}", self.helpers.epoch);
         let rows = self.session().await?.rows_if_present(sql).await?;

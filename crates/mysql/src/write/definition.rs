@@ -10,9 +10,9 @@ use crate::session::Session;
 /// A table, column, index, primary key, routine, trigger, event, foreign key or check of this name
 /// exists.
 const ALREADY_THERE: [u16; 9] = [1050, 1060, 1061, 1068, 1304, 1359, 1537, 1826, 3822];
-/// And the same for those that do not, views and sequences too.
-const ALREADY_GONE: [u16; 10] =
-    [NO_SUCH_TABLE, 1051, 1091, 1305, 1360, 1539, 3821, 3940, 4091, 4092];
+/// And the same for those that do not, views, sequences and grants too.
+const ALREADY_GONE: [u16; 13] =
+    [NO_SUCH_TABLE, 1051, 1091, 1141, 1147, 1305, 1360, 1403, 1539, 3821, 3940, 4091, 4092];
 /// MariaDB's words for a foreign key whose name is taken.
 const DUPLICATE_FOREIGN_KEY: &str = "errno: 121";
 
@@ -37,8 +37,10 @@ async fn run_once(session: &mut Session, statement: &str) -> Result<()> {
         Role::Target => session.batch(&sql).await.map(drop),
     };
     let Err(error) = &result else { return Ok(()) };
-    let creates = tokens(statement).next().is_some_and(|verb| verb.is("CREATE"));
-    let removes = !creates && tokens(statement).any(|word| word.is("DROP") || word.is("RENAME"));
+    let creates =
+        tokens(statement).next().is_some_and(|verb| verb.is("CREATE") || verb.is("GRANT"));
+    let removes = !creates
+        && tokens(statement).any(|word| ["DROP", "RENAME", "REVOKE"].iter().any(|it| word.is(it)));
     let code = error.code().unwrap_or_default();
     let is_done = if removes {
         ALREADY_GONE.contains(&code)

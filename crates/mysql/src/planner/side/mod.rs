@@ -51,7 +51,6 @@ pub async fn examine(db: &MySql, job: Job) -> Result<Examination> {
         findings.extend(access::check_reading(db, &selected_tables(db).await?).await?);
         if job == Job::Move {
             findings.extend(check_streaming(db).await?);
-            findings.extend(check_guarding(db).await?);
         }
     }
     if exists && (job == Job::Move || db.role == Role::Target) {
@@ -62,7 +61,7 @@ pub async fn examine(db: &MySql, job: Job) -> Result<Examination> {
 
 /// Finds what keeps this side from streaming its changes.
 pub async fn check_streaming(db: &MySql) -> Result<Vec<Finding>> {
-    db.session().await.map(|_| Vec::new())
+    db.server_session().await.map(|_| Vec::new())
 }
 
 pub async fn selected_tables(db: &MySql) -> Result<Vec<Table>> {

@@ -3,7 +3,9 @@
 mod binlog;
 mod binlog_server;
 mod cascades;
+mod check;
 mod sakila;
+mod schema;
 mod value_samples;
 mod values;
 
