@@ -103,10 +103,7 @@ impl Report {
         }
         if !matches!(status.stage, Stage::Completed | Stage::Aborted) {
             rows.push(("worker", self.worker()));
-            rows.extend(
-                status.lag_bytes.map(|lag| ("behind", format!("{} of log", text::bytes(lag)))),
-                status.lag.map(|lag| ("behind", text::count(lag.count, lag.unit))),
-            );
+            rows.extend(status.lag.map(|lag| ("behind", text::count(lag.count, lag.unit))));
             if self.is_reachable() {
                 rows.push(("verified", self.verification()));
             }

@@ -61,7 +61,7 @@ pub async fn examine(db: &MySql, job: Job) -> Result<Examination> {
 
 /// Finds what keeps this side from streaming its changes.
 pub async fn check_streaming(db: &MySql) -> Result<Vec<Finding>> {
-    db.server_session().await.map(|_| Vec::new())
+    crate::capture::check(db).await
 }
 
 pub async fn selected_tables(db: &MySql) -> Result<Vec<Table>> {

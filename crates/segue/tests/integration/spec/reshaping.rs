@@ -89,7 +89,7 @@ fn invalid_labels_become_null_in_a_supplied_definition() {
         format!("SET sql_mode = ''; {change}")
     };
     let _worker = under_load(&fixture.source, statement, || {
-        let worker = fixture.stream(&[spec.options(), SMALL_CHUNKS].concat());
+        let worker = fixture.stream(&[&spec.options()[..], &SMALL_CHUNKS].concat());
         fixture.verify();
         worker
     });
@@ -134,7 +134,7 @@ fn rows_enter_and_leave_a_filter(source: Engine, target: Engine) {
         format!("UPDATE {table} SET {change} WHERE id IN ({id}, -{id})")
     };
     let _worker = under_load(&fixture.source, statement, || {
-        let worker = fixture.stream(&[spec.options(), SMALL_CHUNKS].concat());
+        let worker = fixture.stream(&[&spec.options()[..], &SMALL_CHUNKS].concat());
         fixture.verify();
         worker
     });
