@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Checkpoint, WorkflowName};
 
+/// The SQLSTATE with which a fence refuses a write.
+pub const FENCED: &str = "SG001";
+
 /// A side of a workflow, as named on the command line. Switching does not exchange them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

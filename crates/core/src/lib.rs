@@ -19,7 +19,7 @@ mod value;
 pub use change::{Block, BlockWriter, Boundary, Event, TableChanges, TableId, TransactionId};
 pub use connector::*;
 pub use error::{Error, ErrorKind, Result};
-pub use fence::{Direction, Epoch, FenceRecord, FenceState, Role};
+pub use fence::{Direction, Epoch, FENCED, FenceRecord, FenceState, Role};
 pub use finding::{Accepted, Finding, Severity, shell_word};
 pub use name::{TableName, WorkflowName};
 pub use part::Part;

@@ -1,10 +1,9 @@
 //! The one place that decides whether a MySQL error is retried.
 
+pub use segue_core::FENCED;
 use segue_core::{Error, Result, Role};
 use segue_mysqlclient::Error as ClientError;
 
-/// The SQLSTATE that the fence raises.
-pub const FENCED: &str = "SG001";
 /// The value that the epoch's guard assigns to a switch, which the server then refuses.
 pub const SUPERSEDED: &str = "segue_superseded";
 pub const UNKNOWN_DATABASE: u16 = 1049;

@@ -22,8 +22,6 @@ pub struct Packets {
     read_bytes: usize,
     /// The number of the next frame to send.
     pub sequence: u8,
-    /// The size beyond which an incoming packet is an error.
-    pub limit_bytes: usize,
 }
 
 impl Packets {
@@ -38,13 +36,23 @@ impl Packets {
             outbox: Vec::new(),
             read_bytes: SMALLEST_READ_BYTES,
             sequence: 0,
-            limit_bytes: Self::MAX_BYTES,
         }
     }
 
     /// The socket, and what has been received but not read.
     pub fn into_parts(self) -> (Box<dyn Stream>, BytesMut) {
         (self.stream, self.inbox)
+    }
+
+    /// Reads one small packet and not a byte more, since a TLS handshake may follow it.
+    pub async fn read_alone(&mut self) -> io::Result<Bytes> {
+        let mut header = [0; HEADER_BYTES];
+        self.stream.read_exact(&mut header).await?;
+        let [low, middle, 0, sequence] = header else { return Err(too_large()) };
+        let mut payload = vec![0; u16::from_le_bytes([low, middle]).into()];
+        self.stream.read_exact(&mut payload).await?;
+        self.sequence = sequence.wrapping_add(1);
+        Ok(payload.into())
     }
 
     /// The next packet, if all of it has arrived.
@@ -77,8 +85,8 @@ impl Packets {
 
     /// Waits for more bytes. Cancel safe.
     pub async fn fill(&mut self) -> io::Result<()> {
-        if self.joined.len() + self.inbox.len() > self.limit_bytes {
-            return Err(io::Error::new(io::ErrorKind::InvalidData, "a packet is too large"));
+        if self.joined.len() + self.inbox.len() > Self::MAX_BYTES {
+            return Err(too_large());
         }
         if self.inbox.capacity() - self.inbox.len() < self.read_bytes / 2 {
             self.inbox.reserve(self.read_bytes);
@@ -131,4 +139,8 @@ impl Packets {
         self.queue(&[payload]);
         self.flush().await
     }
+}
+
+fn too_large() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, "a packet is too large")
 }

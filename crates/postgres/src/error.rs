@@ -1,10 +1,9 @@
 //! The one place that decides whether a PostgreSQL error is retried.
 
+pub use segue_core::FENCED;
 use segue_core::{Error, ErrorKind, Result, Role};
 use segue_pgclient::{Error as ClientError, ServerError};
 
-/// Raised by the fence.
-pub const FENCED: &str = "SG001";
 /// Raised by the epoch's guard.
 pub const SUPERSEDED: &str = "SG002";
 pub const LOCK_NOT_AVAILABLE: &str = "55P03";

@@ -1,8 +1,10 @@
 //! A proxy that holds its clients between transactions and moves them when their route changes.
 //!
 //! `traffic` routes, holds and drains, and knows no protocol. `sql` reads statements. `postgres`
-//! speaks to clients and servers.
+//! and `mysql` speak to clients and servers, and `clients` has what their logins share.
 
+mod clients;
+mod mysql;
 mod postgres;
 mod proxy;
 mod sql;

@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use segue_core::{Error, Finding, Result, Route};
+use segue_core::{Error, Finding, Result, Route, Severity};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::RwLock;
 
-use crate::postgres::Frontend;
+use crate::clients::{self, Protocol};
 use crate::traffic::{Board, Hold};
 use crate::workers::Workers;
+use crate::{mysql, postgres};
 
 /// Room for a whole pool that reconnects at once.
 const BACKLOG: u32 = 4096;
@@ -26,10 +27,12 @@ pub type TypeIds = BTreeMap<String, u32>;
 #[derive(Debug, Clone, Default)]
 pub struct Options {
     pub listen: String,
+    /// A URL of the engine whose protocol to speak. The default is the one that has the writes.
+    pub upstream: Option<String>,
     pub cell: Option<String>,
     /// The certificate chain and its key.
     pub tls: Option<(PathBuf, PathBuf)>,
-    /// Names and passwords of the clients that log in with SCRAM.
+    /// Names and passwords of the clients that log in by a challenge.
     pub users: Option<PathBuf>,
 }
 
@@ -42,14 +45,40 @@ struct Inner {
     listener: RwLock<Option<TcpListener>>,
     address: SocketAddr,
     board: Arc<Board>,
-    frontend: Arc<Frontend>,
+    protocol: Protocol,
+    frontend: Frontend,
     workers: Workers,
+}
+
+#[derive(Clone)]
+enum Frontend {
+    Postgres(Arc<postgres::Frontend>),
+    MySql(Arc<mysql::Frontend>),
+}
+
+impl Frontend {
+    async fn serve(self, socket: std::net::TcpStream, peer: SocketAddr) {
+        let Ok(socket) = clients::adopt(socket) else { return };
+        match self {
+            Self::Postgres(frontend) => frontend.serve(socket, peer).await,
+            Self::MySql(frontend) => Box::pin(frontend.serve(socket, peer)).await,
+        }
+    }
 }
 
 impl Proxy {
     pub async fn bind(options: Options, route: Route) -> Result<Self> {
+        let primary = &route.databases[route.rest.primary].url;
+        let protocol = Protocol::of(options.upstream.as_ref().unwrap_or(primary))?;
         let board = Arc::new(Board::new(route, options.cell.clone()));
-        let frontend = Arc::new(Frontend::new(&options, board.clone())?);
+        let frontend = match protocol {
+            Protocol::Postgres => {
+                Frontend::Postgres(postgres::Frontend::new(&options, board.clone())?.into())
+            }
+            Protocol::MySql => {
+                Frontend::MySql(mysql::Frontend::new(&options, board.clone())?.into())
+            }
+        };
         let cannot_listen = |error| {
             Error::failed(format!("cannot listen on {}: {error}", options.listen))
                 .hint("give a free address and port, such as 127.0.0.1:6432")
@@ -59,7 +88,12 @@ impl Proxy {
         let workers = Workers::start()
             .map_err(|error| Error::failed(format!("cannot start the proxy's threads: {error}")))?;
         let listener = RwLock::new(Some(listener));
-        Ok(Self(Arc::new(Inner { listener, address, board, frontend, workers })))
+        Ok(Self(Arc::new(Inner { listener, address, board, protocol, frontend, workers })))
+    }
+
+    /// Fails if no client could be served from the database at `url`.
+    pub fn can_serve(url: &str) -> Result<()> {
+        Protocol::of(url).map(drop)
     }
 
     pub fn local_address(&self) -> SocketAddr {
@@ -120,27 +154,49 @@ impl Proxy {
 
     /// What would break if `next` became the route.
     pub async fn inspect(&self, next: &Route) -> Vec<Finding> {
-        let mut findings = self.0.frontend.inspect(next).await;
+        let mut findings = match &self.0.frontend {
+            Frontend::Postgres(frontend) => frontend.inspect(next).await,
+            Frontend::MySql(frontend) => frontend.inspect(next).await,
+        };
+        findings.extend(self.dead_end(next));
         findings.extend(self.0.board.splits.findings(next, self.0.board.cell()));
         findings
+    }
+
+    fn dead_end(&self, next: &Route) -> Option<Finding> {
+        let protocol = self.0.protocol;
+        let moves = self.0.board.moves(next, |url| protocol.cannot_reach(url).is_none());
+        let database = moves.iter().find_map(|change| change.dead_end)?;
+        let reason = protocol.cannot_reach(&next.databases[database].url)?;
+        let message = format!("the proxy on {} will refuse its clients: {reason}", self.0.address);
+        let remedy = "start the ported application with --after-switch";
+        Some(Finding::new(Severity::Warning, "other-engine", message, remedy))
     }
 
     /// Opens the connections that `next` will need, so that the pause holds no login, and reports
     /// the sessions that could not be set up there.
     pub async fn prepare(&self, next: &Route) -> Vec<Finding> {
-        self.0.frontend.prepare(next).await
+        match &self.0.frontend {
+            Frontend::Postgres(frontend) => frontend.prepare(next).await,
+            Frontend::MySql(frontend) => frontend.prepare(next).await,
+        }
     }
 
     /// Adopts the ids that other proxies have given out, and returns them with this one's own.
     pub fn merge_type_ids(&self, known: &TypeIds) -> TypeIds {
-        self.0.frontend.merge_type_ids(known)
+        match &self.0.frontend {
+            Frontend::Postgres(frontend) => frontend.merge_type_ids(known),
+            Frontend::MySql(_) => known.clone(),
+        }
     }
 
     /// Makes new primary transactions that `next` would send elsewhere wait, and returns once the
     /// open ones have ended. After `wait` it lets traffic flow again and describes those left.
     pub async fn hold(&self, next: &Route, wait: Duration) -> Result<Hold, Vec<String>> {
         let hold = self.0.board.hold(next, wait).await?;
-        self.0.frontend.prepare_listeners(next).await;
+        if let Frontend::Postgres(frontend) = &self.0.frontend {
+            frontend.prepare_listeners(next).await;
+        }
         Ok(hold)
     }
 
@@ -156,7 +212,10 @@ impl Proxy {
 
     /// How many clients are logged in.
     pub fn clients(&self) -> usize {
-        self.0.frontend.clients()
+        match &self.0.frontend {
+            Frontend::Postgres(frontend) => frontend.clients(),
+            Frontend::MySql(frontend) => frontend.clients(),
+        }
     }
 }
 

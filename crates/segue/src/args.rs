@@ -152,7 +152,7 @@ pub struct ProxyArgs {
     /// The certificate's private key, in PEM
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     pub tls_key: Option<PathBuf>,
-    /// Lines of "user" "password", for clients that log in with SCRAM
+    /// Lines of "user" "password", for clients that log in with SCRAM or a MySQL scramble
     #[arg(long, value_name = "FILE")]
     pub users: Option<PathBuf>,
 }

@@ -89,6 +89,10 @@ impl Config {
         &self.user
     }
 
+    pub fn uses_socket(&self) -> bool {
+        self.socket.is_some()
+    }
+
     /// The same server and account, with another database or none.
     pub fn with_database(&self, database: Option<&str>) -> Self {
         Self { database: database.map(str::to_owned), ..self.clone() }

@@ -46,6 +46,11 @@ impl Connection {
         Ok(Self { packets, status: greeting.status, greeting, phase: Phase::Ready, succeeded: 0 })
     }
 
+    /// What the server says to any client, without logging in.
+    pub async fn greeting_of(config: &Config) -> Result<Greeting> {
+        Ok(in_time(config, login::greet(config)).await?.1)
+    }
+
     /// What `CONNECTION_ID()` returns.
     pub fn id(&self) -> u32 {
         self.greeting.connection_id

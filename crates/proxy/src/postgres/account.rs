@@ -7,6 +7,7 @@ use segue_core::{DatabaseId, TrafficType};
 use segue_pgclient::{Admission, Config, Connection, Detached, Error};
 
 use super::{Complaint, code};
+use crate::clients::{Protocol, is_local};
 use crate::traffic::Layout;
 
 pub struct Account {
@@ -40,9 +41,7 @@ impl Account {
         database: DatabaseId,
         turn: u64,
     ) -> Result<(String, Detached), Complaint> {
-        let mut servers = layout.servers(database);
-        let first = turn as usize % servers.len();
-        servers.rotate_left(first);
+        let servers = layout.servers_in_turn(database, turn);
         let mut index = 0;
         loop {
             match self.log_in(servers[index]).await {
@@ -55,6 +54,9 @@ impl Account {
     }
 
     pub async fn log_in(&self, url: &str) -> Result<Detached, Complaint> {
+        if let Some(reason) = Protocol::Postgres.cannot_reach(url) {
+            return Err(Complaint::new(code::NOT_SUPPORTED, reason));
+        }
         let config = Config::on_behalf_of(url, &self.user, &self.password).map_err(explain)?;
         let mut startup: Vec<_> =
             self.parameters.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
@@ -74,10 +76,6 @@ impl Account {
         Err(Complaint::new(code::NOT_AUTHORIZED, message)
             .hint("Make pg_hba.conf ask the proxy for a password, or list the user in the proxy's --users file."))
     }
-}
-
-pub fn is_local(peer: SocketAddr) -> bool {
-    peer.ip().to_canonical().is_loopback()
 }
 
 /// A client on this host shares the proxy's address, but not its identity on a Unix socket.

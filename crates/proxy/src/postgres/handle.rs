@@ -2,23 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
 
 use segue_core::DatabaseId;
 use segue_pgclient::Canceller;
-use tokio::sync::{Notify, oneshot};
-use tokio::time::Instant;
+use tokio::sync::Notify;
 
 use super::account::Account;
 use super::link::Link;
 use super::script::Script;
 use super::state::Portable;
 use crate::lock;
-use crate::traffic::{Layout, Seat};
-
-/// A session answers between transactions, so one that takes longer is in a long one.
-const SURVEY_WAIT: Duration = Duration::from_millis(250);
-const SPARE_LIFE: Duration = Duration::from_secs(60);
+use crate::traffic::{Layout, Questions, Seat, Spares};
 
 pub struct Handle {
     pub account: Account,
@@ -32,8 +26,8 @@ pub struct Handle {
     /// What its statements suggest cannot move, for when it is too busy to be asked.
     pub suspected_pins: Mutex<BTreeSet<&'static str>>,
     pub listening: Mutex<Listening>,
-    pub questions: Mutex<Vec<Question>>,
-    spares: Mutex<Vec<(Instant, Link)>>,
+    pub questions: Questions<Survey>,
+    pub spares: Spares<Link>,
 }
 
 /// Whether the session listens to a channel, and whether its spare does too.
@@ -43,11 +37,6 @@ pub enum Listening {
     No,
     Unprepared,
     Prepared,
-}
-
-pub struct Question {
-    pub next: Arc<Layout>,
-    pub reply: oneshot::Sender<Survey>,
 }
 
 pub struct Survey {
@@ -70,8 +59,8 @@ impl Handle {
             cancelled: Notify::new(),
             suspected_pins: Mutex::default(),
             listening: Mutex::default(),
-            questions: Mutex::default(),
-            spares: Mutex::default(),
+            questions: Questions::new(),
+            spares: Spares::new(),
         }
     }
 
@@ -87,48 +76,7 @@ impl Handle {
         self.cancelled.notify_waiters();
     }
 
-    /// `None` if the session is busy or gone.
-    pub async fn survey(&self, next: Arc<Layout>) -> Option<Survey> {
-        let (reply, answer) = oneshot::channel();
-        {
-            let mut questions = lock(&self.questions);
-            questions.retain(|question| !question.reply.is_closed());
-            questions.push(Question { next, reply });
-        }
-        self.seat.ring();
-        let mut answer = std::pin::pin!(answer);
-        if let Ok(answer) = tokio::time::timeout(SURVEY_WAIT, &mut answer).await {
-            return answer.ok();
-        }
-        // A session that has taken the question is only waiting for its server.
-        let is_untouched = !lock(&self.questions).is_empty();
-        if is_untouched { None } else { answer.await.ok() }
-    }
-
-    pub fn leave_spare(self: &Arc<Self>, link: Link) {
-        let expiry = Instant::now() + SPARE_LIFE;
-        lock(&self.spares).push((expiry, link));
-        let handle = Arc::downgrade(self);
-        self.runtime.spawn(async move {
-            tokio::time::sleep_until(expiry).await;
-            if let Some(handle) = handle.upgrade() {
-                lock(&handle.spares).retain(|(other, _)| *other > expiry);
-            }
-        });
-    }
-
-    pub fn drop_spares(&self) {
-        lock(&self.spares).clear();
-    }
-
-    pub fn has_spare(&self) -> bool {
-        !lock(&self.spares).is_empty()
-    }
-
     pub fn take_spare(&self, layout: &Layout, database: DatabaseId) -> Option<Link> {
-        let mut spares = lock(&self.spares);
-        let fits = |link: &Link| link.database == database && layout.uses(database, &link.server);
-        let index = spares.iter().position(|(_, link)| fits(link))?;
-        Some(spares.swap_remove(index).1)
+        self.spares.take(|link| link.database == database && layout.uses(database, &link.server))
     }
 }

@@ -3,28 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use futures_util::{StreamExt, stream};
-use segue_core::{DatabaseId, Finding, Route, TrafficType};
+use segue_core::{Finding, Route};
 
 use super::handle::{Handle, Listening, Survey};
 use super::link::Link;
 use super::{End, Frontend};
+use crate::clients::Protocol;
 use crate::lock;
-use crate::traffic::{Layout, Parts};
-
-/// Each login costs a server a process and both sides a key derivation, and the application is
-/// still at work. So only a crowd is served side by side.
-const SESSIONS_PER_LANE: usize = 16;
-const MOST_LOGINS_AT_ONCE: usize = 8;
-const SURVEYS_AT_ONCE: usize = 64;
-
-/// What a new route means for one type of traffic.
-struct Move {
-    next: Arc<Layout>,
-    moved: Parts,
-    /// The databases to which something moves.
-    destinations: Vec<DatabaseId>,
-}
+use crate::traffic::{self, Move, Parts, failed_login, log_in_all, survey_all};
 
 impl Frontend {
     pub async fn inspect(&self, next: &Route) -> Vec<Finding> {
@@ -64,7 +50,7 @@ impl Frontend {
         let findings = self.warm_all(self.sessions_moved_by(next)).await;
         if !findings.is_empty() {
             // The server may have run out of connections, which the application needs.
-            lock(&self.handles).values().for_each(|handle| handle.drop_spares());
+            lock(&self.handles).values().for_each(|handle| handle.spares.clear());
         }
         findings
     }
@@ -72,7 +58,7 @@ impl Frontend {
     /// While writers are held, so that each listener is on the new side before any of them.
     pub async fn prepare_listeners(self: &Arc<Self>, next: &Route) {
         let is_due = |handle: &Handle| match *lock(&handle.listening) {
-            Listening::Prepared => !handle.has_spare(),
+            Listening::Prepared => handle.spares.is_empty(),
             listening => listening == Listening::Unprepared,
         };
         if lock(&self.handles).values().any(|handle| is_due(handle)) {
@@ -100,9 +86,7 @@ impl Frontend {
             };
             attempts.push(async move { runtime.spawn(attempt).await.ok()? });
         }
-        let lanes = attempts.len().div_ceil(SESSIONS_PER_LANE).clamp(1, MOST_LOGINS_AT_ONCE);
-        let outcomes: Vec<_> = stream::iter(attempts).buffer_unordered(lanes).collect().await;
-        outcomes.into_iter().flatten().collect()
+        log_in_all(attempts).await
     }
 
     async fn warm_up(
@@ -127,33 +111,22 @@ impl Frontend {
                     *lock(&handle.listening) = Listening::Prepared;
                 }
             }
-            handle.leave_spare(link);
+            handle.spares.leave(link);
         }
         Ok(())
     }
 
     fn sessions_moved_by(&self, next: &Route) -> Vec<(Arc<Handle>, Arc<Move>)> {
-        let route = Arc::new(next.clone());
-        let moves = TrafficType::ALL.map(|traffic| {
-            let now = self.board.layout(traffic);
-            let next = Arc::new(Layout::new(route.clone(), traffic, self.board.cell()));
-            let destinations = next.databases_of(next.moved_by(&now.route));
-            Arc::new(Move { moved: now.moved_by(&route), next, destinations })
-        });
+        let moves = self.board.moves(next, |url| Protocol::Postgres.cannot_reach(url).is_none());
         (lock(&self.handles).values())
             .map(|handle| (handle.clone(), moves[handle.account.traffic as usize].clone()))
-            .filter(|(_, change)| !change.moved.is_empty())
+            .filter(|(_, change)| !change.destinations.is_empty())
             .collect()
     }
 }
 
 fn ended_session(handle: &Handle, reason: &str) -> Finding {
-    Finding::choice(
-        format!("session-state:{}", handle.account.peer),
-        format!("the session of {} would be ended, since {reason}", handle.seat.client()),
-        "remove the cause, or let the session finish",
-        "end it with an error at the switch",
-    )
+    traffic::ended_session(handle.account.peer, &handle.seat, reason)
 }
 
 async fn survey(
@@ -162,11 +135,11 @@ async fn survey(
     let mut surveys = Vec::new();
     for (handle, change) in sessions {
         surveys.push(async move {
-            let survey = handle.survey(change.next.clone()).await;
+            let survey = handle.questions.ask(&handle.seat, change.next.clone()).await;
             (handle, change, survey)
         });
     }
-    stream::iter(surveys).buffered(SURVEYS_AT_ONCE).collect().await
+    survey_all(surveys).await
 }
 
 async fn prove_logins(sessions: &[(Arc<Handle>, Arc<Move>)]) -> Vec<Finding> {
@@ -187,19 +160,8 @@ async fn prove_logins(sessions: &[(Arc<Handle>, Arc<Move>)]) -> Vec<Finding> {
     for ((user, .., server), account) in logins {
         attempts.push(async move {
             let complaint = account.log_in(server).await.err()?;
-            Some(Finding::choice(
-                format!("login:{user}"),
-                format!(
-                    "user {user} is connected, but cannot log in to {server}: {}",
-                    complaint.message
-                ),
-                format!("give {user} the same password and the right to connect there"),
-                "end its sessions at the switch",
-            ))
+            Some(failed_login(user, server, &complaint.message))
         });
     }
-    let outcomes: Vec<_> = stream::iter(attempts).buffered(MOST_LOGINS_AT_ONCE).collect().await;
-    let mut findings: Vec<_> = outcomes.into_iter().flatten().collect();
-    findings.dedup();
-    findings
+    log_in_all(attempts).await
 }

@@ -17,10 +17,8 @@ mod types;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use segue_wire::Malformed;
-use socket2::{SockRef, TcpKeepalive};
 use tokio::net::TcpStream;
 
 use self::catalog::Catalogs;
@@ -29,10 +27,6 @@ use self::login::{Arrival, Door};
 use self::session::Session;
 use crate::traffic::Board;
 use crate::{Options, TypeIds, lock};
-
-/// Finds clients that vanished, whose transactions would otherwise stay open.
-const KEEPALIVE_IDLE: Duration = Duration::from_secs(30);
-const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Frontend {
     board: Arc<Board>,
@@ -56,13 +50,7 @@ impl Frontend {
         self.catalogs.merge_type_ids(known)
     }
 
-    pub async fn serve(self: Arc<Self>, socket: std::net::TcpStream, peer: SocketAddr) {
-        let keepalive =
-            TcpKeepalive::new().with_time(KEEPALIVE_IDLE).with_interval(KEEPALIVE_INTERVAL);
-        let socket = (socket.set_nodelay(true))
-            .and_then(|()| SockRef::from(&socket).set_tcp_keepalive(&keepalive))
-            .and_then(|()| TcpStream::from_std(socket));
-        let Ok(socket) = socket else { return };
+    pub async fn serve(self: Arc<Self>, socket: TcpStream, peer: SocketAddr) {
         // What only a login needs is boxed, so that an idle session does not carry it.
         match Box::pin(self.door.receive(socket, peer, &self.board)).await {
             Some(Arrival::Client(client, account)) => {
@@ -140,7 +128,6 @@ mod code {
     pub const CANCELED: &str = "57014";
     pub const CONNECTION_FAILURE: &str = "08006";
     pub const FAILED_TRANSACTION: &str = "25P02";
-    pub const FENCED: &str = "SG001";
     pub const LIMIT_EXCEEDED: &str = "54000";
     pub const NOT_AUTHORIZED: &str = "28000";
     pub const NOT_SUPPORTED: &str = "0A000";
@@ -152,8 +139,6 @@ mod code {
 }
 
 fn random<const BYTES: usize>() -> Result<[u8; BYTES], End> {
-    let mut bytes = [0; BYTES];
-    ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut bytes)
-        .map_err(|_| End::fatal(code::SYSTEM_ERROR, "the proxy has no source of random numbers"))?;
-    Ok(bytes)
+    crate::clients::random()
+        .ok_or_else(|| End::fatal(code::SYSTEM_ERROR, "the proxy has no source of random numbers"))
 }

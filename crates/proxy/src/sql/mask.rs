@@ -1,12 +1,16 @@
 //! A statement's shape, fit to be shown: it has no literals and no comments.
 
-use super::lexer::{Kind, Sql};
+use super::lexer::{Kind, Sql, Token};
 
 const MAX_BYTES: usize = 400;
 
 pub fn mask(sql: Sql) -> String {
+    mask_tokens(sql.tokens())
+}
+
+pub(super) fn mask_tokens<'a>(tokens: impl Iterator<Item = Token<'a>>) -> String {
     let (mut masked, mut end) = (String::new(), 0);
-    for token in sql.tokens() {
+    for token in tokens {
         if token.start > end && !masked.is_empty() {
             masked.push(' ');
         }

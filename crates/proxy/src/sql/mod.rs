@@ -6,6 +6,7 @@ mod effects;
 mod lexer;
 mod lookups;
 mod mask;
+pub mod mysql;
 mod relations;
 mod routine;
 #[cfg(test)]

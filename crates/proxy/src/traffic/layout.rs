@@ -107,6 +107,14 @@ impl Layout {
         self.route.servers(database, self.traffic, self.cell.as_deref())
     }
 
+    /// The servers in the order in which to try them. `turn` spreads the load.
+    pub fn servers_in_turn(&self, database: DatabaseId, turn: u64) -> Vec<&str> {
+        let mut servers = self.servers(database);
+        let first = turn as usize % servers.len();
+        servers.rotate_left(first);
+        servers
+    }
+
     pub fn uses(&self, database: DatabaseId, server: &str) -> bool {
         self.databases.contains(&database) && self.servers(database).contains(&server)
     }

@@ -1,14 +1,22 @@
 //! One session's side of the board.
 
+use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
-use std::task::Waker;
+use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use futures_util::task::AtomicWaker;
 use segue_core::TrafficType;
 
 use super::{Board, Layout, Parts};
 use crate::lock;
+
+/// Idle sessions leave the pause to those that have work, and do not all move at once.
+const IDLE_DELAY_MILLISECONDS: u64 = 100;
+const IDLE_SPREAD_MILLISECONDS: u64 = 500;
+/// Keeps sessions with neighbouring ids apart.
+const SCATTER: u64 = 191;
 
 /// What others can see of a session.
 pub struct Seat {
@@ -41,6 +49,16 @@ impl Seat {
     pub fn was_rung(&self, waker: &Waker) -> bool {
         self.waker.register(waker);
         self.rung.load(SeqCst) && self.rung.swap(false, SeqCst)
+    }
+
+    pub async fn rung(&self) {
+        poll_fn(|cx| if self.was_rung(cx.waker()) { Poll::Ready(()) } else { Poll::Pending }).await;
+    }
+
+    /// How long the session lingers on a server that it no longer needs.
+    pub fn idle_delay(&self) -> Duration {
+        let spread = self.id.wrapping_mul(SCATTER) % IDLE_SPREAD_MILLISECONDS;
+        Duration::from_millis(IDLE_DELAY_MILLISECONDS + spread)
     }
 
     pub(super) fn busy_in(&self) -> Option<Arc<Layout>> {

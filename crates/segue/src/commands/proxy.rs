@@ -25,7 +25,9 @@ pub async fn proxy(store: Store, args: ProxyArgs, output: &Output) -> Result<Exi
     set_up_route(&route, &args).await?;
     let stop = stop_signal();
     let tls = args.tls_cert.zip(args.tls_key);
-    let options = Options { listen: args.listen, cell: args.cell, tls, users: args.users };
+    let upstream = args.upstream.as_deref().map(connect::client_url).transpose()?;
+    let options =
+        Options { listen: args.listen, upstream, cell: args.cell, tls, users: args.users };
     let proxy = Proxy::bind(options, route.read().await?).await?;
 
     let owner = format!("{}{:016x}", owner_prefix(&route.name), fastrand::u64(..));
@@ -71,6 +73,7 @@ async fn set_up_route(route: &StoredRoute, args: &ProxyArgs) -> Result<()> {
     let Some(upstream) = &args.upstream else { return Ok(()) };
     let (url, replicas) =
         (connect::client_url(upstream)?, connect::client_replicas(&args.replica)?);
+    Proxy::can_serve(&url)?;
     let name = &route.name;
     if route.get().await?.is_none()
         && let Some(other) = StoredRoute::serving(&route.store, &url).await?

@@ -2,11 +2,13 @@
 //!
 //! Nobody here negotiates `DEPRECATE_EOF`, so columns and rows each end in an EOF packet.
 
+mod execute;
 mod field;
 mod frame;
 mod handshake;
 mod reply;
 
+pub use execute::{Execute, Prepared};
 pub use field::{get_bytes, get_length, get_terminated, put_bytes, put_length, put_terminated};
 pub use frame::{HEADER_BYTES, MAX_FRAME_BYTES, first_frame, put_packet};
 pub use handshake::{AuthSwitch, Greeting, Login};

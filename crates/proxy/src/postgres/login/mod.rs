@@ -1,12 +1,10 @@
 //! From a new socket to a client with a name and a password.
 
 mod scram;
-mod tls;
-mod users;
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 use std::{io, mem};
 
 use segue_core::{Route, TrafficType};
@@ -20,21 +18,21 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 
-use self::users::Users;
-use super::account::{Account, is_local};
+use self::scram::Secret;
+use super::account::Account;
 use super::pipe::Pipe;
 use super::{Complaint, End, code};
 use crate::Options;
+use crate::clients::{self, is_local};
 use crate::traffic::Board;
 
-const TIMEOUT: Duration = Duration::from_secs(10);
 /// The server's own limit.
 const MAX_PASSWORD_BYTES: usize = 65_535;
 const TLS_HANDSHAKE_RECORD: u8 = 0x16;
 
 pub struct Door {
     tls: Option<TlsAcceptor>,
-    users: Users,
+    users: HashMap<String, Secret>,
 }
 
 pub enum Arrival {
@@ -67,9 +65,9 @@ impl From<io::Error> for End {
 
 impl Door {
     pub fn new(options: &Options) -> segue_core::Result<Self> {
-        let tls = options.tls.as_ref().map(|(chain, key)| tls::acceptor(chain, key)).transpose()?;
-        let users = options.users.as_deref().map(Users::read).transpose()?.unwrap_or_default();
-        Ok(Self { tls, users })
+        let users = clients::users(options)?.into_iter();
+        let users = users.map(|(name, password)| (name, Secret::new(password))).collect();
+        Ok(Self { tls: clients::acceptor(options, Some("postgresql"))?, users })
     }
 
     pub async fn receive(
@@ -78,7 +76,7 @@ impl Door {
         peer: SocketAddr,
         board: &Board,
     ) -> Option<Arrival> {
-        let deadline = tokio::time::Instant::now() + TIMEOUT;
+        let deadline = tokio::time::Instant::now() + clients::LOGIN_TIMEOUT;
         let mut first = [0];
         tokio::time::timeout_at(deadline, socket.peek(&mut first)).await.ok()?.ok()?;
         let mut visitor =
@@ -159,7 +157,7 @@ impl Door {
             return Err(complaint.hint("Connect to the server directly.").into());
         }
 
-        let listed = self.users.find(&user);
+        let listed = self.users.get(&user);
         let password = match listed {
             Some(secret) => {
                 scram::authenticate(visitor, &user, secret).await?;
@@ -222,24 +220,18 @@ impl Visitor {
     }
 }
 
-/// The suffix picks the traffic type, and the name picks nothing but must be the route's.
 fn traffic_of(database: &str, route: &Route) -> Result<TrafficType, End> {
     let is_known = |name: &str| {
         let mut configs =
             route.databases.iter().flat_map(|it| Config::parse_with(&it.url, &|_| None));
         configs.any(|config| config.database() == name)
     };
-    let suffixed = database.rsplit_once('@').filter(|(name, _)| is_known(name));
-    match suffixed.map(|(_, suffix)| suffix.parse()) {
-        _ if is_known(database) => Ok(TrafficType::Primary),
-        Some(Ok(traffic)) => Ok(traffic),
-        _ => {
-            let message = format!("database \"{database}\" is not served by this proxy");
-            let hint =
-                "Name one of the route's databases, alone or with @primary, @replica or @rdonly.";
-            Err(Complaint::new(code::UNKNOWN_DATABASE, message).hint(hint).into())
-        }
-    }
+    clients::traffic_of(database, is_known).ok_or_else(|| {
+        let message = format!("database \"{database}\" is not served by this proxy");
+        let hint =
+            "Name one of the route's databases, alone or with @primary, @replica or @rdonly.";
+        Complaint::new(code::UNKNOWN_DATABASE, message).hint(hint).into()
+    })
 }
 
 #[cfg(test)]

@@ -274,7 +274,7 @@ struct Registration(Arc<Frontend>, u64);
 impl Drop for Registration {
     fn drop(&mut self) {
         if let Some(handle) = lock(&self.0.handles).remove(&self.1) {
-            lock(&handle.questions).clear();
+            handle.questions.take();
         }
     }
 }

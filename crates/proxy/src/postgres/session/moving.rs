@@ -1,9 +1,7 @@
 //! Between transactions: being held, changing servers, and letting go of old ones.
 
-use std::future::poll_fn;
 use std::mem;
-use std::task::{Context, Poll, Waker};
-use std::time::Duration;
+use std::task::{Context, Waker};
 
 use segue_core::DatabaseId;
 
@@ -11,17 +9,12 @@ use super::names::Names;
 use super::placing::cancelled;
 use super::{Session, shutting_down};
 use crate::lock;
-use crate::postgres::handle::{Listening, Question, Survey};
+use crate::postgres::handle::{Listening, Survey};
 use crate::postgres::link::Link;
 use crate::postgres::state::read_pins;
 use crate::postgres::{Complaint, End, code};
-use crate::traffic::{Layout, Parts};
+use crate::traffic::{Layout, Parts, Question};
 
-/// Idle sessions leave the pause to those that have work, and do not all move at once.
-const IDLE_DELAY_MILLISECONDS: u64 = 100;
-const IDLE_SPREAD_MILLISECONDS: u64 = 500;
-/// Keeps sessions with neighbouring ids apart.
-const SCATTER: u64 = 191;
 const UNNAMED_SETTING: &str = "a setting whose name was computed";
 
 impl Session {
@@ -40,13 +33,9 @@ impl Session {
                 // Done now, this overlaps with the switch instead of following it.
                 self.read_state(parts.overlaps(Parts::REST)).await?;
                 self.answer_questions().await?;
-                let rung = poll_fn(|cx| match self.pass.seat.was_rung(cx.waker()) {
-                    true => Poll::Ready(()),
-                    false => Poll::Pending,
-                });
                 tokio::select! {
                     () = self.pass.changed() => continue,
-                    () = rung => {
+                    () = self.pass.seat.rung() => {
                         self.is_wanted = true;
                         continue;
                     }
@@ -84,19 +73,13 @@ impl Session {
         if listens || !lock(&self.handle.suspected_pins).is_empty() {
             return self.tidy().await;
         }
-        let delay = self.idle_delay();
+        let delay = self.pass.seat.idle_delay();
         self.tidy_timer.get_or_insert_with(|| Box::pin(tokio::time::sleep(delay)));
         Ok(())
     }
 
-    fn idle_delay(&self) -> Duration {
-        let spread = self.pass.seat.id.wrapping_mul(SCATTER) % IDLE_SPREAD_MILLISECONDS;
-        Duration::from_millis(IDLE_DELAY_MILLISECONDS + spread)
-    }
-
     async fn answer_questions(&mut self) -> Result<(), End> {
-        let questions = mem::take(&mut *lock(&self.handle.questions));
-        for Question { next, reply } in questions.into_iter().filter(|it| !it.reply.is_closed()) {
+        for Question { next, reply } in self.handle.questions.take() {
             let _ = reply.send(self.survey(&next).await?);
         }
         Ok(())
@@ -106,7 +89,8 @@ impl Session {
     pub(super) async fn tidy(&mut self) -> Result<(), End> {
         self.let_go().await?;
         self.read_state(false).await?;
-        if !self.has_active_link && (self.handle.has_spare() || !self.portable.channels.is_empty())
+        if !self.has_active_link
+            && (!self.handle.spares.is_empty() || !self.portable.channels.is_empty())
         {
             self.activate(self.pass.layout.home()).await?;
         }
@@ -222,7 +206,7 @@ impl Session {
         let obsolete: Vec<_> =
             self.links.extract_if(.., |link| link.is_obsolete(&layout)).collect();
         // A server process that exits is busy for a while, and the pause has only just ended.
-        let delay = self.idle_delay();
+        let delay = self.pass.seat.idle_delay();
         tokio::spawn(async move {
             tokio::time::sleep(delay).await;
             drop(obsolete);

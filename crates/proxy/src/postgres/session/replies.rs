@@ -11,10 +11,10 @@ use segue_wire::protocol::{HEADER_BYTES, Header};
 use super::Session;
 use super::exchange::{Planned, Portal, Request, Rows};
 use super::requests::Original;
+use crate::postgres::End;
 use crate::postgres::link::{Prepared, ends_session};
 use crate::postgres::pipe::Buffer;
 use crate::postgres::types::{Column, is_nested_or_custom};
-use crate::postgres::{End, code};
 
 impl Session {
     /// Tells whether it stopped because the client has yet to take what it was given.
@@ -131,7 +131,7 @@ impl Session {
             self.client.outbox.end().extend_from_slice(message);
             return Err(End::Quiet);
         }
-        if backend::error_field(body, b'C') == code::FENCED.as_bytes() {
+        if backend::error_field(body, b'C') == segue_core::FENCED.as_bytes() {
             self.pass.board.freshness.doubt();
         }
         let exchange = &mut self.exchange;

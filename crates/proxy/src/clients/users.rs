@@ -5,10 +5,9 @@ use std::path::Path;
 
 use segue_core::{Error, Result};
 
-use super::scram::Secret;
-
+/// Passwords by name.
 #[derive(Default)]
-pub struct Users(HashMap<String, Secret>);
+pub struct Users(pub HashMap<String, String>);
 
 impl Users {
     pub fn read(path: &Path) -> Result<Self> {
@@ -20,17 +19,13 @@ impl Users {
         })
     }
 
-    pub fn find(&self, user: &str) -> Option<&Secret> {
-        self.0.get(user)
-    }
-
     /// An error quotes nothing, since any part of a wrong line may be a password.
     fn parse(bytes: &[u8]) -> Result<Self, (usize, &'static str)> {
         let mut users = HashMap::new();
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         for (line, number) in bytes.split(|&byte| byte == b'\n').zip(1..) {
             if let Some((name, password)) = entry(line).map_err(|reason| (number, reason))?
-                && users.insert(name, Secret::new(password)).is_some()
+                && users.insert(name, password).is_some()
             {
                 return Err((number, "this user is listed twice"));
             }
@@ -82,8 +77,8 @@ mod tests {
         let text =
             "\u{feff}; staff\r\n\r\n\"ann\"\t\"a \"\"b\"\"\" \"\"\r\n  # more\n\"bob\" \"x\"";
         let users = Users::parse(text.as_bytes()).ok().unwrap();
-        assert_eq!(users.find("ann").unwrap().password, "a \"b\"");
-        assert_eq!(users.find("bob").unwrap().password, "x");
+        assert_eq!(users.0["ann"], "a \"b\"");
+        assert_eq!(users.0["bob"], "x");
     }
 
     #[test]

@@ -9,7 +9,11 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use segue_core::{Error, Result};
 use tokio_rustls::TlsAcceptor;
 
-pub fn acceptor(chain_file: &Path, key_file: &Path) -> Result<TlsAcceptor> {
+pub fn acceptor(
+    chain_file: &Path,
+    key_file: &Path,
+    application: Option<&str>,
+) -> Result<TlsAcceptor> {
     let chain: Vec<_> = CertificateDer::pem_file_iter(chain_file)
         .and_then(Iterator::collect)
         .map_err(|error| unusable(chain_file, error))?;
@@ -26,7 +30,7 @@ pub fn acceptor(chain_file: &Path, key_file: &Path) -> Result<TlsAcceptor> {
         .with_safe_default_protocol_versions()
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
         .map_err(|error| unusable(key_file, error))?;
-    config.alpn_protocols = vec![b"postgresql".to_vec()];
+    config.alpn_protocols.extend(application.map(Vec::from));
     Ok(TlsAcceptor::from(Arc::new(config)))
 }
 
