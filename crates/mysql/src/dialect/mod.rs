@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use segue_core::{Codec, Column, Dialect, Engine, Kind, Result, Row, Table};
 
 use crate::MySql;
+use crate::catalog::attribute;
 
 fn column<'a>(table: &'a Table, name: &str) -> Option<&'a Column> {
     table.columns.iter().find(|column| column.name == name)
@@ -45,6 +46,6 @@ impl Dialect for MySql {
     }
 
     fn stand_in_for_null(&self, table: &Table, name: &str) -> Option<Vec<u8>> {
-        codec::zero(column(table, name)?)
+        codec::zero(column(table, name).filter(|_| !attribute(table, name).is_nullable)?)
     }
 }

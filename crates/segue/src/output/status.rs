@@ -103,6 +103,8 @@ impl Report {
         }
         if !matches!(status.stage, Stage::Completed | Stage::Aborted) {
             rows.push(("worker", self.worker()));
+            let bytes = status.lag_bytes.map(|lag| format!("{} of log", text::bytes(lag)));
+            rows.extend(bytes.map(|lag| ("behind", lag)));
             rows.extend(status.lag.map(|lag| ("behind", text::count(lag.count, lag.unit))));
             if self.is_reachable() {
                 rows.push(("verified", self.verification()));
