@@ -71,6 +71,10 @@ impl Capture for MySql {
         self.bookmarks.find(position).map(|bookmark| bookmark.to_string())
     }
 
+    fn position_unit(&self) -> Option<&'static str> {
+        Some("transaction")
+    }
+
     async fn flushed(&self) -> Result<Position> {
         committed_position(&mut self.session().await?).await
     }

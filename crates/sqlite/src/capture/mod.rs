@@ -93,6 +93,10 @@ impl Capture for Sqlite {
         self.query(|connection, this| end(connection, &this.helpers)).await
     }
 
+    fn position_unit(&self) -> Option<&'static str> {
+        Some("change")
+    }
+
     async fn flushed(&self) -> Result<Position> {
         self.position().await
     }
