@@ -44,4 +44,39 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// The source's definitions that `steps` were made from.
     pub definitions: Definitions,
+    /// For the tables whose definitions differ between the sides.
+    pub mappings: Vec<TableMapping>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct TableMapping {
+    pub from: String,
+    pub to: String,
+    pub columns: Vec<ColumnMapping>,
+}
+
+/// A side's name and type are empty if it has no such column.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct ColumnMapping {
+    pub from: String,
+    pub from_type: String,
+    pub to: String,
+    pub to_type: String,
+    pub note: String,
+}
+
+impl Step {
+    pub fn new(phase: Phase, label: impl Into<String>, sql: impl Into<String>) -> Self {
+        Self { phase, label: label.into(), sql: sql.into(), undo: None, table: None }
+    }
+
+    #[must_use]
+    pub fn undone_by(self, undo: impl Into<String>) -> Self {
+        Self { undo: Some(undo.into()), ..self }
+    }
+
+    #[must_use]
+    pub fn of(self, table: &TableName) -> Self {
+        Self { table: Some(table.clone()), ..self }
+    }
 }

@@ -2,6 +2,7 @@
 
 mod capture;
 mod catalog;
+mod design;
 mod dialect;
 mod dump;
 mod error;

@@ -2,6 +2,7 @@
 
 mod capture;
 mod catalog;
+mod design;
 mod dialect;
 mod fence;
 mod planner;
@@ -10,6 +11,7 @@ mod write;
 
 pub use capture::{Acknowledge, Capture, Changes, LogUsage};
 pub use catalog::{Catalog, Split};
+pub use design::{Designer, Examination, Habits, Rehearsal};
 pub use dialect::{Dialect, Engine};
 pub use fence::{Fence, FenceChange, FenceTimeouts};
 pub use planner::Planner;

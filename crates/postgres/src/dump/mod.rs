@@ -109,6 +109,7 @@ impl Dump {
             "PUBLICATION" => object.entry.tag.starts_with(REPLICATION_PREFIX),
             "TRIGGER" => (object.entry.drop.strip_prefix("DROP TRIGGER "))
                 .is_some_and(|name| name.starts_with(ATTACHED_PREFIX)),
+            "CHECK CONSTRAINT" => object.entry.tag.contains(&format!(" {ATTACHED_PREFIX}")),
             _ => false,
         };
         self.spread(self.objects.iter().map(is_helper).collect(), |_| true)

@@ -37,6 +37,19 @@ impl Locale {
         Ok(session.records(sql, &[]).await?.remove(0))
     }
 
+    /// The locale of the session's database if that is in UTF-8, and otherwise the plainest one.
+    pub async fn for_unicode(session: &mut Session) -> Result<Self> {
+        let plain = || Self {
+            encoding: "UTF8".to_owned(),
+            collation: "C".to_owned(),
+            character_classes: "C".to_owned(),
+            provider: 'c',
+            provider_locale: None,
+            icu_rules: None,
+        };
+        Ok(Some(Self::read(session).await?).filter(|it| it.encoding == "UTF8").unwrap_or_else(plain))
+    }
+
     /// The locale that decides how text sorts.
     pub fn order(&self) -> &str {
         self.provider_locale.as_deref().unwrap_or(&self.collation)
@@ -81,6 +94,18 @@ pub async fn create_if_missing(source: &Postgres, target: &Postgres) -> Result<(
         return Ok(());
     }
     let locale = Locale::read(&mut source.session().await?).await?;
+    create(target, &locale).await
+}
+
+pub async fn create_for_unicode(target: &Postgres) -> Result<()> {
+    if target.exists().await? {
+        return Ok(());
+    }
+    let mut session = maintenance(target).await.classify(target.role)?;
+    create(target, &Locale::for_unicode(&mut session).await?).await
+}
+
+async fn create(target: &Postgres, locale: &Locale) -> Result<()> {
     let mut session = maintenance(target).await.classify(target.role)?;
     let sql = locale.create_statement(target.config.database(), session.server_version());
     match session.batch(&sql).await {

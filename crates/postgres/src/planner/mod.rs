@@ -1,17 +1,18 @@
 //! The work that knows both databases: checks, the target's schema, and data outside tables.
 
 mod checks;
-mod database;
+pub mod database;
 mod large_objects;
+pub mod one_side;
 mod plan;
 mod plpgsql;
 mod probe;
 mod refresh;
-mod rehearsal;
+pub mod rehearsal;
 mod roles;
 mod script;
 mod server;
-mod source_cleanup;
+pub mod source_cleanup;
 mod switch;
 
 use async_trait::async_trait;

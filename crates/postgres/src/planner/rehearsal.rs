@@ -13,10 +13,10 @@ use crate::sql::join;
 
 /// A transaction keeps a few locks for each object, and the server has room for some thousands.
 const OBJECTS_PER_TRANSACTION: usize = 200;
-const OUT_OF_LOCKS: &str = "53200";
+pub const OUT_OF_LOCKS: &str = "53200";
 
 /// Adds the reason for each task that fails to `failures`. Those that need one are not tried.
-pub async fn rehearse(
+pub(super) async fn rehearse(
     target: &Postgres,
     tasks: &[Task],
     failures: &mut BTreeMap<usize, String>,
@@ -53,7 +53,7 @@ pub async fn rehearse(
     Ok(())
 }
 
-async fn try_out(session: &mut Session, sql: &str) -> Result<Option<ClientError>> {
+pub async fn try_out(session: &mut Session, sql: &str) -> Result<Option<ClientError>> {
     match session.batch(&format!("{sql}\n; RELEASE tried; SAVEPOINT tried")).await {
         Ok(_) => Ok(None),
         Err(error @ ClientError::Server(_)) => {

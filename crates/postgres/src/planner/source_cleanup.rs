@@ -37,8 +37,12 @@ pub async fn drop_steps(source: &Postgres, target: &Postgres) -> Result<Vec<Step
 
 /// A table still has to be renamed if the target has one of its name.
 pub async fn retire_steps(source: &Postgres, target: &Postgres) -> Result<Vec<Step>> {
-    let (here, there) = tokio::try_join!(source.relations(), target.relations())?;
-    let moved: BTreeSet<_> = selected(target, &there).into_iter().map(|r| &r.name).collect();
+    let there = target.relations().await?;
+    rename_steps(source, selected(target, &there).into_iter().map(|r| &r.name).collect()).await
+}
+
+pub async fn rename_steps(source: &Postgres, moved: BTreeSet<&TableName>) -> Result<Vec<Step>> {
+    let here = source.relations().await?;
     let sql = "SELECT nspname, name FROM pg_namespace n JOIN (
                  SELECT relnamespace, relname FROM pg_class UNION SELECT typnamespace, typname FROM pg_type
                ) names (schema, name) ON schema = n.oid WHERE name LIKE '%moved%'";

@@ -2,13 +2,9 @@
 
 use segue_core::{Finding, Result, Role, Severity, Table};
 
-use super::checks::{
-    capture, large_objects, lockout, neighbours, replica_role, role_drift, triggers,
-    virtual_columns, writes,
-};
-use super::{refresh, roles, selected};
+use super::checks::{large_objects, lockout, role_drift, triggers};
+use super::{one_side, refresh, roles, selected};
 use crate::Postgres;
-use crate::catalog::relation;
 
 pub async fn check(
     from: &Postgres,
@@ -35,12 +31,9 @@ pub async fn firing_twice(receiving: &Postgres) -> Result<Vec<Finding>> {
 async fn harms(from: &Postgres, to: &Postgres, tables: &[Table]) -> Result<Vec<Finding>> {
     let (mut here, mut there) = tokio::try_join!(from.session(), to.session())?;
     let (users, known) = (roles::read(&mut here).await?, roles::read(&mut there).await?);
-    let relations: Vec<_> = tables.iter().map(relation).collect();
     let mut findings = lockout::check(&users, &known, to);
     findings.extend(role_drift::check(&users, &known, to));
-    findings.extend(neighbours::consumers(from, &mut here, &relations).await?);
-    findings.extend(neighbours::subscriptions(&mut here, &relations).await?);
-    findings.extend(neighbours::jobs(&mut here).await?);
+    findings.extend(one_side::leaving(from, tables).await?);
     findings.extend(large_objects::at_switch(from, &users, &known));
     if to.role == Role::Source {
         findings.extend(refresh::stale_views(to).await?);
@@ -49,18 +42,7 @@ async fn harms(from: &Postgres, to: &Postgres, tables: &[Table]) -> Result<Vec<F
 }
 
 async fn no_way_back(from: &Postgres, to: &Postgres, tables: &[Table]) -> Result<Vec<Finding>> {
-    // Pooled connections would not show defaults that have changed since they were opened.
-    let mut session = from.sibling(from.config.database()).writers.get().await?;
-    let relations: Vec<_> = tables.iter().map(relation).collect();
-    let mut findings = writes::check(&mut session, &relations).await?;
-    findings.extend(replica_role::check(&mut session).await?);
-    findings.extend(triggers::check(from, &mut session, &relations).await?);
-    if from.role == Role::Source {
-        findings.extend(neighbours::all_tables(from, &mut session).await?);
-    }
-    findings.extend(capture::check(to).await?);
-    if to.session().await?.server_version() >= 18 {
-        findings.extend(virtual_columns::check(to.role, &selected(to, &to.relations().await?)));
-    }
+    let mut findings = one_side::writing(from, tables).await?;
+    findings.extend(one_side::streaming(to).await?);
     Ok(findings.into_iter().map(segue_core::findings::of_way_back).collect())
 }

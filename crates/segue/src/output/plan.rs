@@ -1,6 +1,6 @@
 //! What `check` prints.
 
-use segue_core::{Finding, Phase, Plan, Severity};
+use segue_core::{ColumnMapping, Finding, Phase, Plan, Severity, TableMapping};
 use segue_engine::Workflow;
 use serde::Serialize;
 
@@ -13,6 +13,8 @@ pub struct Report {
     target: String,
     creates_target: bool,
     tables: Vec<PlannedTable>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    mappings: Vec<TableMapping>,
     objects: usize,
     indexes: usize,
     findings: Vec<Judged>,
@@ -65,6 +67,7 @@ impl Report {
             target: workflow.target.address(),
             creates_target: plan.creates_target,
             tables: plan.tables.iter().map(table).collect(),
+            mappings: plan.mappings.clone(),
             objects: plan.steps.len() - indexes,
             indexes,
             findings,
@@ -74,6 +77,7 @@ impl Report {
     pub fn text(&self) -> String {
         let created = if self.creates_target { " (will be created)" } else { "" };
         let mut sections = vec![format!("from  {}\nto    {}{created}", self.source, self.target)];
+        sections.extend(self.mappings.iter().map(mapping));
         if !self.tables.is_empty() {
             let header = ["TABLE", "ROWS (EST.)", "SIZE", "KEY", ""].map(String::from);
             sections.push(text::table(
@@ -107,6 +111,14 @@ impl Report {
         });
         sections.join("\n\n")
     }
+}
+
+fn mapping(table: &TableMapping) -> String {
+    let rows = table.columns.iter().map(|column| {
+        let ColumnMapping { from, from_type, to, to_type, note } = column.clone();
+        [format!("  {from}"), from_type, "->".to_owned(), to, to_type, note]
+    });
+    format!("{} -> {}\n{}", table.from, table.to, text::table(rows))
 }
 
 impl PlannedTable {
