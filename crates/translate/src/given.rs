@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use segue_core::design::{TableDesign, pieces};
+use segue_core::design::{TableDesign, pieces, span};
 use segue_core::{Engine, Job, Phase, Result, Step};
 
 use crate::Translator;
@@ -54,10 +54,7 @@ pub fn steps(translator: &Translator, pair: &Pair, report: &mut Report) -> Vec<S
             );
             return Vec::new();
         }
-        let offset = |piece: &str| piece.as_ptr().addr() - sql.as_ptr().addr();
-        let last = words[words.len() - 1];
-        let statement = &sql[offset(words[0])..offset(last) + last.len()];
-        let step = translator.target.given_step(name, statement);
+        let step = translator.target.given_step(name, span(sql, words));
         steps.push(match place {
             0 => step,
             _ => Step { phase: Phase::Indexes, undo: None, ..step },

@@ -1,6 +1,6 @@
 //! What the target has to refuse, so that all its rows could go back to the source.
 
-use segue_core::design::{ColumnDesign, Equality, Guard, Index, Limit, Repertoire};
+use segue_core::design::{ColumnDesign, Equality, Guard, Guarded, Index, Limit, Repertoire};
 use segue_core::{Calendar, Digits, Kind, Length};
 
 use crate::Translator;
@@ -20,7 +20,7 @@ pub fn derive(translator: &Translator, pair: &Pair, report: &mut Report) -> Opti
         let is_alike = !crosses && (from.type_name == to.type_name || !enforces_types);
         let held = if enforces_types { &to.kind } else { &Kind::Any };
         let mut limits = Vec::new();
-        match of_values(from, to, held).filter(|_| !is_alike) {
+        match of_values(from, to, held).filter(|_| !is_alike && from.limit != Some(Limit::Unknown)) {
             Some(found) => limits.extend(found.into_iter().chain(from.limit.clone())),
             None if !is_alike => unguarded.push(to.name.clone()),
             None => {}
@@ -28,11 +28,15 @@ pub fn derive(translator: &Translator, pair: &Pair, report: &mut Report) -> Opti
         let may_be_nulled = pair.projection.output_of(&from.name).is_some_and(|it| it.may_become_null);
         limits.extend((to.nullable && !from.nullable && !may_be_nulled).then_some(Limit::NotNull));
         if !limits.is_empty() || !(is_alike || enforces_types) {
-            let type_name = to.declared().to_owned();
-            guard.columns.push((to.name.clone(), from.kind.clone(), type_name, limits));
+            let (name, type_name) = (to.name.clone(), to.declared().to_owned());
+            guard.columns.push(Guarded { name, kind: from.kind.clone(), type_name, limits });
         }
     }
     guard.unique = pair.from.indexes.iter().filter_map(|it| loose_key(pair, it)).collect();
+    if !translator.target.habits().guards_uniqueness {
+        let keys = guard.unique.drain(..).flatten().filter(|(_, equality)| !equality.is_exact());
+        unguarded.extend(keys.map(|(name, _)| name));
+    }
     if !unguarded.is_empty() {
         let (table, [source, _]) = (&pair.to.name, report.engines);
         report.warn(

@@ -76,6 +76,8 @@ pub struct Habits {
     pub names_ignore_case: bool,
     /// Whether a column holds only what its type says.
     pub enforces_types: bool,
+    /// Whether it can guard [`Guard::unique`].
+    pub guards_uniqueness: bool,
     /// Whether it computes with decimals as they are, and not as floats.
     pub has_decimals: bool,
 }

@@ -29,6 +29,8 @@ pub enum Function {
     /// Null if any argument is.
     Concat,
     CharLength,
+    /// For a check: it may fail with an error, and not be false.
+    IsJson,
     /// An integer, as one that arithmetic takes to have 64 bits and a sign.
     Widen,
     /// A label of an enumeration, as text.

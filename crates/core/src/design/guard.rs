@@ -6,10 +6,26 @@ use crate::{Digits, Kind, TableName};
 #[derive(Debug, Clone)]
 pub struct Guard {
     pub table: TableName,
-    /// Each column that is guarded, with the source's kind, its type here, and its limits.
-    pub columns: Vec<(String, Kind, String, Vec<Limit>)>,
+    pub columns: Vec<Guarded>,
     /// Sets of columns that must be unique even under these equalities.
     pub unique: Vec<Vec<(String, Equality)>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Guarded {
+    pub name: String,
+    /// The source's.
+    pub kind: Kind,
+    /// The target's.
+    pub type_name: String,
+    pub limits: Vec<Limit>,
+}
+
+impl Guard {
+    /// What the application is told.
+    pub fn refusal(&self, column: &Guarded) -> String {
+        format!("segue: the source could not hold this value of {}.{}", self.table, column.name)
+    }
 }
 
 /// Something that holds for every value that the source's column can have.
@@ -22,6 +38,8 @@ pub enum Limit {
     Finite,
     /// A float that has no more than single precision.
     Single,
+    /// A decimal that a double or an integer of 64 bits keeps.
+    Double,
     Characters(u64),
     /// The least and the most.
     Octets(u64, u64),
@@ -43,6 +61,8 @@ pub enum Limit {
     Precision(u8),
     /// Between these two times.
     Span(&'static str, &'static str),
+    /// Only the source's engine can tell.
+    Unknown,
 }
 
 /// The characters that a column's character set has.

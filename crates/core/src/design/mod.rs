@@ -7,8 +7,8 @@ mod pieces;
 mod spelling;
 
 pub use self::expression::{Clock, Expr, Function, Join, Select, Source};
-pub use self::guard::{Guard, Limit, Repertoire};
-pub use self::pieces::{inside, pieces};
+pub use self::guard::{Guard, Guarded, Limit, Repertoire};
+pub use self::pieces::{inside, pieces, span};
 pub use self::spelling::{Spelling, list, shortened};
 use crate::{Kind, TableName};
 

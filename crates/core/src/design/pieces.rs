@@ -31,6 +31,13 @@ pub fn inside(piece: &str) -> Option<&str> {
     piece.strip_prefix('(')?.strip_suffix(')')
 }
 
+/// The text of `sql` from the first to the last of some of its `pieces`.
+pub fn span<'a>(sql: &'a str, pieces: &[&str]) -> &'a str {
+    let offset = |piece: &str| piece.as_ptr().addr() - sql.as_ptr().addr();
+    let ends = pieces.first().zip(pieces.last());
+    ends.map_or("", |(first, last)| &sql[offset(first)..offset(last) + last.len()])
+}
+
 fn quoted_length(text: &str, backslashes: bool) -> usize {
     let (bytes, mut place) = (text.as_bytes(), 1);
     while place < bytes.len() {

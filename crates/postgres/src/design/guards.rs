@@ -1,6 +1,6 @@
 //! Guards are checks that are not validated, so adding them reads no row, and unique indexes.
 
-use segue_core::design::{Equality, Guard, Limit, Spelling, list, shortened};
+use segue_core::design::{Equality, Guard, Guarded, Limit, Spelling, list, shortened};
 use segue_core::{Digits, Kind, Phase, Result, Step, TableName};
 
 use super::MOST_NAME_BYTES;
@@ -22,15 +22,14 @@ pub fn steps(helpers: &Helpers, guard: &Guard) -> Vec<Step> {
     // What comes from the source fits it, even where the limits are too careful.
     let is_segue = format!("current_setting('{WRITER_SETTING}', true)");
     let is_segue = format!("{is_segue} IS NOT DISTINCT FROM '{}'", helpers.identifier);
-    let add = |(column, kind, _, limits): &(String, Kind, String, Vec<Limit>)| {
+    let add = |Guarded { name: column, kind, limits, .. }: &Guarded| {
         let conditions = limits.iter().map(|it| condition(&quote_ident(column), kind, it));
         let (name, conditions) = (named(column), join(conditions, ") AND ("));
         format!("ADD CONSTRAINT {name} CHECK ({is_segue} OR ({conditions})) NOT VALID")
     };
-    let limited = || guard.columns.iter().filter(|(.., limits)| !limits.is_empty());
-    if limited().next().is_some() {
-        let drops = limited().map(|it| format!("DROP CONSTRAINT IF EXISTS {}", named(&it.0)));
-        let sql = format!("ALTER TABLE {table} {}", list(limited().map(add)));
+    if !guard.columns.is_empty() {
+        let drops = guard.columns.iter().map(|it| format!("DROP CONSTRAINT IF EXISTS {}", named(&it.name)));
+        let sql = format!("ALTER TABLE {table} {}", list(guard.columns.iter().map(add)));
         let undo = format!("ALTER TABLE IF EXISTS {table} {}", list(drops));
         steps.push(step(Phase::Constraints, sql).undone_by(undo));
     }
@@ -89,6 +88,11 @@ fn condition(value: &str, kind: &Kind, limit: &Limit) -> String {
         ),
         Limit::Finite => format!("{value}::text NOT IN ('NaN', 'Infinity', '-Infinity')"),
         Limit::Single => format!("{value} = {value}::real"),
+        Limit::Double => format!(
+            "{value} <> 'NaN' AND ({value} = {value}::float8::numeric
+             OR ({value} = trunc({value}) AND abs({value}) <= {}))",
+            i64::MAX
+        ),
         Limit::Characters(most) => format!("char_length({value}) <= {most}"),
         Limit::Octets(least, most) => format!("octet_length({value}) BETWEEN {least} AND {most}"),
         Limit::NoTrailingSpace => format!("{value} NOT LIKE '% '"),
@@ -125,6 +129,6 @@ fn condition(value: &str, kind: &Kind, limit: &Limit) -> String {
             "{value}::interval BETWEEN '{least}' AND '{most}'
              AND date_trunc('day', {value}::interval) = '0' AND extract(day FROM {value}::interval) = 0"
         ),
-        Limit::NoNul | Limit::JsonWithoutNul | Limit::RealDay => "true".to_owned(),
+        Limit::NoNul | Limit::JsonWithoutNul | Limit::RealDay | Limit::Unknown => "true".to_owned(),
     }
 }

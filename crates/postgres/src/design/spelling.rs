@@ -22,6 +22,7 @@ impl Spelling for Sql {
         match function {
             Function::Concat => format!("({})", arguments.join(" || ")),
             Function::CharLength => format!("char_length({listed})"),
+            Function::IsJson => format!("({listed} IS NULL OR CAST({listed} AS json) IS NOT NULL)"),
             Function::Widen => format!("CAST({listed} AS bigint)"),
             Function::Label => format!("CAST({listed} AS text)"),
             Function::Now { clock, precision } => {

@@ -50,6 +50,9 @@ impl Scope<'_> {
             ("max", [_]) => over("max", &is_ordered),
             ("count", []) => Ok(Class::Integer.of_value(Expr::Call(Function::CountRows, vec![]))),
             ("count", [value]) => Ok(Class::Integer.of_value(self.value(value)?.expr.pass_to("count"))),
+            ("json_valid", [text]) if self.relations.iter().all(|it| it.alias.is_none()) => {
+                Ok(Class::Truth.of_value(Expr::Call(Function::IsJson, vec![self.text(text)?.expr])))
+            }
             ("concat", [_, ..]) if is_mysql => self.concat(arguments.iter().copied()),
             // MySQL's `length` counts bytes.
             ("char_length" | "character_length" | "length", [text]) if name != "length" || !is_mysql => {

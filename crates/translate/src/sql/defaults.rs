@@ -73,7 +73,7 @@ fn constant(scope: &Scope, expr: &ast::Expr, kind: &Kind) -> Option<Option<Vec<u
             (ast::Value::Boolean(truth), _) => vec![b'0' + u8::from(*truth)],
             (ast::Value::Number(number, _), _) => number.clone().into_bytes(),
             (ast::Value::SingleQuotedByteStringLiteral(digits), Kind::Bits(_)) => bits(digits)?,
-            (ast::Value::HexStringLiteral(hex), Kind::Bytes(_)) => unhex(hex)?,
+            (ast::Value::HexStringLiteral(hex), Kind::Bytes(_) | Kind::Text { .. }) => unhex(hex)?,
             (ast::Value::SingleQuotedString(text) | ast::Value::EscapedStringLiteral(text), _) => match kind {
                 Kind::Bits(_) if is_postgres => bits(text)?,
                 Kind::Bytes(_) if is_postgres => unhex(text.strip_prefix("\\x")?)?,
