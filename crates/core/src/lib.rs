@@ -24,7 +24,7 @@ pub use fence::{Direction, Epoch, FENCED, FenceRecord, FenceState, Role};
 pub use finding::{Accepted, Finding, Severity, shell_word};
 pub use name::{TableName, WorkflowName};
 pub use part::Part;
-pub use plan::{ColumnMapping, TableMapping, Job, Phase, Plan, Step};
+pub use plan::{ColumnMapping, Job, Phase, Plan, Step, TableMapping};
 pub use position::{Checkpoint, Position, Timeline};
 pub use route::{DatabaseId, Placement, Reads, Replica, Route, RouteDatabase, Scope, TrafficType};
 pub use row::{Cell, Key, Row};

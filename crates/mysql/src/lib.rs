@@ -2,6 +2,7 @@
 
 mod capture;
 mod catalog;
+mod design;
 mod dialect;
 mod error;
 mod fence;

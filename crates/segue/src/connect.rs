@@ -2,22 +2,33 @@
 
 use std::sync::Arc;
 
-use segue_core::{Database, Error, Planner, Replica, Result, Role, Selection, WorkflowName};
+use segue_core::{Designer, Error, Planner, Replica, Result, Role, Selection, WorkflowName};
 use segue_engine::{Activity, Workflow};
 use segue_mapping::Mapping;
 use segue_mysql::{MySql, MySqlPlanner};
 use segue_postgres::{Postgres, PostgresPlanner};
 use segue_sqlite::{Sqlite, SqlitePlanner};
+use segue_translate::Translator;
 
 use crate::stored::Spec;
 
 /// Opens no connection yet.
 pub fn workflow(name: &WorkflowName, spec: &Spec) -> Result<Workflow> {
     let source = database(&spec.from, Role::Source, name, &spec.selection)?;
-    let target = database(&spec.to, Role::Target, name, &spec.selection)?;
-    let planner = planner(source.clone(), target.clone())?;
-    let (source, target) = (source.into_database(), target.into_database());
-    let mapping = Arc::new(Mapping::new(&spec.file, source.engine(), target.engine())?);
+    let mut target = database(&spec.to, Role::Target, name, &spec.selection)?;
+    let engines = [&source, &target].map(|side| side.shared().engine());
+    let mapping = Arc::new(Mapping::new(&spec.file, engines[0], engines[1])?);
+    if mapping.renames_tables() {
+        // The selection is in the source's names.
+        target = database(&spec.to, Role::Target, name, &Selection::default())?;
+    }
+    let planner = match native_planner(source.clone(), target.clone()) {
+        Some(native) if mapping.is_identity() => native,
+        native => {
+            Arc::new(Translator::new(source.shared(), target.shared(), mapping.clone(), native))
+        }
+    };
+    let (source, target) = (source.shared(), target.shared());
     Ok(Workflow {
         mapping,
         name: name.clone(),
@@ -39,8 +50,8 @@ enum Connector {
 }
 
 impl Connector {
-    fn into_database(self) -> Arc<dyn Database> {
-        match self {
+    fn shared(&self) -> Arc<dyn Designer> {
+        match self.clone() {
             Self::Postgres(database) => Arc::new(database),
             Self::MySql(database) => Arc::new(database),
             Self::Sqlite(database) => Arc::new(database),
@@ -48,13 +59,13 @@ impl Connector {
     }
 }
 
-fn planner(source: Connector, target: Connector) -> Result<Arc<dyn Planner>> {
+fn native_planner(source: Connector, target: Connector) -> Option<Arc<dyn Planner>> {
     use Connector::{MySql, Postgres, Sqlite};
-    Ok(match (source, target) {
+    Some(match (source, target) {
         (Postgres(source), Postgres(target)) => Arc::new(PostgresPlanner::new(source, target)),
         (MySql(source), MySql(target)) => Arc::new(MySqlPlanner::new(source, target)),
         (Sqlite(source), Sqlite(target)) => Arc::new(SqlitePlanner::new(source, target)),
-        _ => return Err(Error::usage("the source and the target are of different engines")),
+        _ => return None,
     })
 }
 
@@ -86,9 +97,7 @@ pub fn anchored(url: &str) -> Result<String> {
 
 /// `url` without its account, as routes hold it.
 pub fn client_url(url: &str) -> Result<String> {
-    Ok(database(url, Role::Source, &"route".parse()?, &Selection::default())?
-        .into_database()
-        .client_url())
+    Ok(database(url, Role::Source, &"route".parse()?, &Selection::default())?.shared().client_url())
 }
 
 pub fn client_replicas(replicas: &[Replica]) -> Result<Vec<Replica>> {

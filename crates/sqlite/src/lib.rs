@@ -3,6 +3,7 @@
 mod capture;
 mod catalog;
 mod cell;
+mod design;
 mod dialect;
 mod error;
 mod fence;

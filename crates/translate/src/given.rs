@@ -10,7 +10,11 @@ use crate::pair::{Origin, Pair};
 use crate::report::Report;
 
 /// Pairs with the target's own tables those that it has already.
-pub async fn find_present(translator: &Translator, pairs: &mut [Pair], report: &mut Report) -> Result<()> {
+pub async fn find_present(
+    translator: &Translator,
+    pairs: &mut [Pair],
+    report: &mut Report,
+) -> Result<()> {
     let target = &translator.target;
     let mut tables = target.tables().await?;
     let is_wanted = |pair: &Pair, name: &_| pair.origin != Origin::Native && pair.to.name == *name;
@@ -42,7 +46,8 @@ pub fn steps(translator: &Translator, pair: &Pair, report: &mut Report) -> Vec<S
     let mut steps = Vec::new();
     for (place, words) in all.split(|piece| *piece == ";").filter(|it| !it.is_empty()).enumerate() {
         let head: Vec<_> = words.iter().take_while(|word| !word.starts_with('(')).collect();
-        let has = |place: usize, word| head.get(place).is_some_and(|it| it.eq_ignore_ascii_case(word));
+        let has =
+            |place: usize, word| head.get(place).is_some_and(|it| it.eq_ignore_ascii_case(word));
         let is_expected =
             if place == 0 { has(1, "TABLE") } else { has(1, "INDEX") || has(2, "INDEX") };
         let is_elsewhere = name.schema.is_empty() && head.contains(&&".");
@@ -79,8 +84,13 @@ pub fn check(pair: &Pair, job: Job, report: &mut Report) {
     }
     let is_output = |name: &str| pair.projection.outputs.iter().any(|output| output.name == name);
     for extra in to.columns.iter().filter(|column| !is_output(&column.name)) {
-        if !(extra.nullable || extra.default.is_some() || extra.numbered || extra.generated.is_some()) {
-            problems.push(format!("has a column {} that is NOT NULL and has no default", extra.name));
+        if !(extra.nullable
+            || extra.default.is_some()
+            || extra.numbered
+            || extra.generated.is_some())
+        {
+            problems
+                .push(format!("has a column {} that is NOT NULL and has no default", extra.name));
         }
     }
     let remedy = match pair.origin {
@@ -95,7 +105,8 @@ pub fn check(pair: &Pair, job: Job, report: &mut Report) {
         && !key.is_empty()
         && !has_key(to, &key)
     {
-        let message = format!("on the target, {} lacks the source's key ({})", to.name, key.join(", "));
+        let message =
+            format!("on the target, {} lacks the source's key ({})", to.name, key.join(", "));
         report.block(format!("key:{table}"), message, remedy);
     }
 }

@@ -20,12 +20,14 @@ pub fn derive(translator: &Translator, pair: &Pair, report: &mut Report) -> Opti
         let is_alike = !crosses && (from.type_name == to.type_name || !enforces_types);
         let held = if enforces_types { &to.kind } else { &Kind::Any };
         let mut limits = Vec::new();
-        match of_values(from, to, held).filter(|_| !is_alike && from.limit != Some(Limit::Unknown)) {
+        match of_values(from, to, held).filter(|_| !is_alike && from.limit != Some(Limit::Unknown))
+        {
             Some(found) => limits.extend(found.into_iter().chain(from.limit.clone())),
             None if !is_alike => unguarded.push(to.name.clone()),
             None => {}
         }
-        let may_be_nulled = pair.projection.output_of(&from.name).is_some_and(|it| it.may_become_null);
+        let may_be_nulled =
+            pair.projection.output_of(&from.name).is_some_and(|it| it.may_become_null);
         limits.extend((to.nullable && !from.nullable && !may_be_nulled).then_some(Limit::NotNull));
         if !limits.is_empty() || !(is_alike || enforces_types) {
             let (name, type_name) = (to.name.clone(), to.declared().to_owned());
@@ -72,7 +74,10 @@ fn of_values(from: &ColumnDesign, to: &ColumnDesign, held: &Kind) -> Option<Vec<
     use Kind::{Enum, Json, Set, Text, Time, Uuid};
     let when = |needed: bool, limit: Limit| Vec::from_iter(needed.then_some(limit));
     Some(match (&from.kind, held) {
-        (Any, _) | (Boolean, Boolean) | (Uuid, Uuid) | (Decimal(None), Decimal(_) | Integer { .. } | Any) => vec![],
+        (Any, _)
+        | (Boolean, Boolean)
+        | (Uuid, Uuid)
+        | (Decimal(None), Decimal(_) | Integer { .. } | Any) => vec![],
         (Bits(ours), Bits(theirs)) if ours == theirs => vec![],
         (Boolean, _) => whole_number(0, 1, held)?,
         (Bits(count), _) => whole_number(0, (1 << count) - 1, held)?,
@@ -82,7 +87,8 @@ fn of_values(from: &ColumnDesign, to: &ColumnDesign, held: &Kind) -> Option<Vec<
         (Float { single, finite }, Float { .. } | Any) => {
             let is_double = !matches!(held, Float { single: true, .. });
             let is_finite = matches!(held, Float { finite: true, .. });
-            [when(*finite && !is_finite, Limit::Finite), when(*single && is_double, Limit::Single)].concat()
+            [when(*finite && !is_finite, Limit::Finite), when(*single && is_double, Limit::Single)]
+                .concat()
         }
         (Text { length, nul }, Text { .. } | Any) => {
             let (room, takes_nul) = match held {
@@ -93,7 +99,9 @@ fn of_values(from: &ColumnDesign, to: &ColumnDesign, held: &Kind) -> Option<Vec<
             match *length {
                 _ if *length == room => {}
                 Length::UpTo(most) => limits.push(Limit::Characters(most)),
-                Length::Fixed(most) => limits.extend([Limit::Characters(most), Limit::NoTrailingSpace]),
+                Length::Fixed(most) => {
+                    limits.extend([Limit::Characters(most), Limit::NoTrailingSpace])
+                }
                 Length::UpToBytes(most) => limits.extend(octets(0, most)),
                 Length::Unlimited => {}
             }
@@ -111,10 +119,16 @@ fn of_values(from: &ColumnDesign, to: &ColumnDesign, held: &Kind) -> Option<Vec<
             Length::UpTo(most) | Length::UpToBytes(most) => Vec::from_iter(octets(0, most)),
             Length::Unlimited => vec![],
         },
-        (Enum(labels), Enum(_) | Text { .. } | Any) => when(from.kind != *held, Limit::Label(labels.clone())),
-        (Set(labels), Set(_) | Text { .. } | Any) => when(from.kind != *held, Limit::Labels(labels.clone())),
+        (Enum(labels), Enum(_) | Text { .. } | Any) => {
+            when(from.kind != *held, Limit::Label(labels.clone()))
+        }
+        (Set(labels), Set(_) | Text { .. } | Any) => {
+            when(from.kind != *held, Limit::Labels(labels.clone()))
+        }
         (Uuid, Text { .. } | Any) => vec![Limit::Uuid],
-        (Json { nul, .. }, Text { .. } | Any) => [vec![Limit::Json], when(!nul, Limit::JsonWithoutNul)].concat(),
+        (Json { nul, .. }, Text { .. } | Any) => {
+            [vec![Limit::Json], when(!nul, Limit::JsonWithoutNul)].concat()
+        }
         (Json { nul, any_number }, Json { nul: takes_nul, any_number: takes_any }) => [
             when(*takes_nul && !nul, Limit::JsonWithoutNul),
             when(*takes_any && !any_number, Limit::JsonWithShortNumbers),
@@ -124,17 +138,25 @@ fn of_values(from: &ColumnDesign, to: &ColumnDesign, held: &Kind) -> Option<Vec<
         (Date(calendar), Any) => days(*calendar, None),
         (DateTime { calendar, precision } | Instant { calendar, precision }, _) => {
             let (theirs, digits) = match held {
-                DateTime { calendar, precision } | Instant { calendar, precision } => (Some(*calendar), *precision),
+                DateTime { calendar, precision } | Instant { calendar, precision } => {
+                    (Some(*calendar), *precision)
+                }
                 Any => (None, u8::MAX),
                 _ => return None,
             };
-            [days(*calendar, theirs), when(digits > *precision, Limit::Precision(*precision))].concat()
+            [days(*calendar, theirs), when(digits > *precision, Limit::Precision(*precision))]
+                .concat()
         }
         (Time { of_day, precision }, Time { .. } | Any) => {
             let is_of_day = matches!(held, Time { of_day: true, .. });
             let is_finer = !matches!(held, Time { precision: digits, .. } if digits <= precision);
-            let (least, most) = if *of_day { ("00:00:00", "24:00:00") } else { ("-838:59:59", "838:59:59") };
-            [when(!is_of_day, Limit::Span(least, most)), when(is_finer, Limit::Precision(*precision))].concat()
+            let (least, most) =
+                if *of_day { ("00:00:00", "24:00:00") } else { ("-838:59:59", "838:59:59") };
+            [
+                when(!is_of_day, Limit::Span(least, most)),
+                when(is_finer, Limit::Precision(*precision)),
+            ]
+            .concat()
         }
         (Text { length: Length::Unlimited, .. } | Bytes(Length::Unlimited), _) => vec![],
         _ => return None,
@@ -151,7 +173,9 @@ fn whole_number(least: i128, most: i128, held: &Kind) -> Option<Vec<Limit>> {
     match held {
         Kind::Boolean => Some(vec![]),
         Kind::Integer { min, max } if least <= *min && *max <= most => Some(vec![]),
-        Kind::Integer { .. } | Kind::Decimal(Some(Digits { scale: 0, .. })) | Kind::Any => Some(vec![between]),
+        Kind::Integer { .. } | Kind::Decimal(Some(Digits { scale: 0, .. })) | Kind::Any => {
+            Some(vec![between])
+        }
         Kind::Decimal(_) => Some(vec![between, Limit::Digits(Digits { precision: 20, scale: 0 })]),
         _ => None,
     }
@@ -161,7 +185,9 @@ fn days(ours: Calendar, theirs: Option<Calendar>) -> Vec<Limit> {
     match ours {
         _ if Some(ours) == theirs => vec![],
         Calendar::Wide => vec![Limit::RealDay],
-        Calendar::FourDigits if theirs == Some(Calendar::Wide) => vec![Limit::Days("0001-01-01 00:00:00", None)],
+        Calendar::FourDigits if theirs == Some(Calendar::Wide) => {
+            vec![Limit::Days("0001-01-01 00:00:00", None)]
+        }
         Calendar::FourDigits => vec![],
         Calendar::Unix32 => vec![Limit::Days("1970-01-01 00:00:01", Some("2038-01-19 03:14:08"))],
     }

@@ -26,7 +26,9 @@ pub fn check(habits: Habits, pairs: &[Pair], report: &mut Report) {
             report.block(format!("name:{table}"), message, remedy);
         }
         let mut columns = HashMap::new();
-        for name in pair.to.columns.iter().map(|it| &it.name).filter(|_| pair.origin == Origin::Translated) {
+        for name in
+            pair.to.columns.iter().map(|it| &it.name).filter(|_| pair.origin == Origin::Translated)
+        {
             let problem = match columns.insert(folded(habits, name), name) {
                 Some(other) => format!("cannot be told from {other} in {target}"),
                 None if name.len() > most => format!("has more than the {most} bytes of {target}"),
@@ -61,8 +63,10 @@ pub fn settle(habits: Habits, crosses: bool, pairs: &mut [Pair], views: &[TableN
                 1 => format!("{}_{name}", table.name.name),
                 _ => format!("{}_{name}_{number}", table.name.name),
             };
-            let mut candidates = (0..).map(|number| shortened(&candidate(number), habits.most_name_bytes));
-            let free = candidates.find(|it| taken.insert((table.name.schema.clone(), it.to_lowercase())));
+            let mut candidates =
+                (0..).map(|number| shortened(&candidate(number), habits.most_name_bytes));
+            let free =
+                candidates.find(|it| taken.insert((table.name.schema.clone(), it.to_lowercase())));
             *name = free.expect("numbers outlast names");
         }
     }

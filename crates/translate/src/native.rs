@@ -56,7 +56,11 @@ pub fn prune(plan: &mut Plan, pairs: &[Pair], report: &mut Report) {
         }
         let broken = changed(pairs).find_map(|pair| missing_name(step, pair));
         let broken = broken.filter(|_| is_any(step, &PROGRAMS));
-        broken.inspect(|name| report.lose(&step.label, format!("it names {name}, which the spec changes"))).is_none()
+        broken
+            .inspect(|name| {
+                report.lose(&step.label, format!("it names {name}, which the spec changes"))
+            })
+            .is_none()
     });
 }
 
@@ -76,11 +80,14 @@ pub fn merge(mut native: Vec<Step>, own: Vec<Step>, pairs: &[Pair]) -> Vec<Step>
     let needs_them = |step: &Step| {
         let is_about = |pair: &Pair| {
             let is_on = step.table.as_ref() == Some(&pair.from.name);
-            is_on || (is_any(step, &["VIEW", "MATERIALIZED VIEW"]) && mentions(&step.sql, &pair.from.name.name))
+            is_on
+                || (is_any(step, &["VIEW", "MATERIALIZED VIEW"])
+                    && mentions(&step.sql, &pair.from.name.name))
         };
         changed(pairs).any(is_about)
     };
-    let (early, mut late): (Vec<_>, Vec<_>) = own.into_iter().partition(|it| it.phase == Phase::Tables);
+    let (early, mut late): (Vec<_>, Vec<_>) =
+        own.into_iter().partition(|it| it.phase == Phase::Tables);
     let place = native.iter().position(|step| step.phase == Phase::Tables && needs_them(step));
     // Whatever refers to a key comes after it, by its phase.
     let rest = native.split_off(place.unwrap_or(native.len()));
@@ -94,12 +101,16 @@ pub fn verbatim(design: &Design, pairs: &[Pair], report: &mut Report) -> Vec<Ste
     let mut steps = Vec::new();
     for other in &design.others {
         let pair = pairs.iter().find(|pair| Some(&pair.from.name) == other.table.as_ref());
-        let (Some(pair), Some(sql)) = (pair.filter(|it| it.origin == Origin::Translated), &other.sql) else {
+        let (Some(pair), Some(sql)) =
+            (pair.filter(|it| it.origin == Origin::Translated), &other.sql)
+        else {
             continue;
         };
         let step = Step::new(Phase::Constraints, &other.label, sql).of(&pair.from.name);
         match missing_name(&step, pair) {
-            Some(name) => report.lose(&other.label, format!("it names {name}, which the spec changes")),
+            Some(name) => {
+                report.lose(&other.label, format!("it names {name}, which the spec changes"))
+            }
             None => steps.push(step),
         }
     }

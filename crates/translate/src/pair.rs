@@ -50,7 +50,8 @@ impl Pair {
         for (ours, output) in read.iter().zip(&projection.outputs) {
             let mut column = ColumnDesign {
                 name: output.name.clone(),
-                nullable: ours.nullable || (output.may_become_null && !listed.key.contains(&ours.name)),
+                nullable: ours.nullable
+                    || (output.may_become_null && !listed.key.contains(&ours.name)),
                 default: None,
                 on_update: None,
                 generated: None,
@@ -89,7 +90,10 @@ impl Pair {
     }
 
     /// The target's names for the source's columns, or why there are none.
-    pub fn names<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Result<Vec<String>, String> {
+    pub fn names<'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a String>,
+    ) -> Result<Vec<String>, String> {
         let name = |name: &String| {
             let column = self.column(name).map(|column| column.name.clone());
             column.ok_or_else(|| format!("{}.{name} is left out or computed", self.from.name))
@@ -113,13 +117,16 @@ impl Pair {
     }
 
     pub fn refuse_mixtures(&self, report: &mut Report) {
-        let chosen = self.read.iter().zip(&self.to.columns).filter(|(_, to)| to.type_name.is_none());
+        let chosen =
+            self.read.iter().zip(&self.to.columns).filter(|(_, to)| to.type_name.is_none());
         for (from, _) in chosen {
             let (table, column) = (&self.from.name, &from.name);
             if let Some(mixture) = &from.mixture {
                 report.block(
                     format!("mixed:{table}.{column}"),
-                    format!("{table}.{column} holds {mixture}, and no type of the target keeps both"),
+                    format!(
+                        "{table}.{column} holds {mixture}, and no type of the target keeps both"
+                    ),
                     format!(
                         "make them alike, or in the spec give the column a `type:`, or \
                          select: \"*, CAST({column} AS TEXT) AS {column}\""
@@ -130,7 +137,8 @@ impl Pair {
     }
 
     pub fn mapping(&self) -> TableMapping {
-        let mut columns: Vec<_> = self.columns().map(|(from, to)| self.describe(from, to)).collect();
+        let mut columns: Vec<_> =
+            self.columns().map(|(from, to)| self.describe(from, to)).collect();
         let left_out = self.from.columns.iter().filter(|it| self.column(&it.name).is_none());
         let is_output = |name: &str| self.projection.outputs.iter().any(|it| it.name == name);
         columns.extend(left_out.filter(|from| !is_output(&from.name)).map(|from| ColumnMapping {
@@ -160,7 +168,10 @@ impl Pair {
             (from.generated.is_some() && to.generated.is_none(), "no longer generated"),
             (to.nullable && !from.nullable, "takes NULL"),
             (is_text && !matches!(from.kind, Kind::Text { .. } | Kind::Any), "as text"),
-            (matches!((&from.kind, &to.kind), (Kind::Instant { .. }, Kind::DateTime { .. })), "in UTC"),
+            (
+                matches!((&from.kind, &to.kind), (Kind::Instant { .. }, Kind::DateTime { .. })),
+                "in UTC",
+            ),
         ];
         let notes: Vec<_> = notes.iter().filter(|(holds, _)| *holds).map(|it| it.1).collect();
         ColumnMapping {

@@ -29,7 +29,11 @@ pub async fn make(translator: &Translator, job: Job, accepted: &Accepted) -> Res
 }
 
 /// The plan so far, and whether the source and the target can be studied further.
-async fn examine(translator: &Translator, job: Job, accepted: &Accepted) -> Result<(Plan, [bool; 2])> {
+async fn examine(
+    translator: &Translator,
+    job: Job,
+    accepted: &Accepted,
+) -> Result<(Plan, [bool; 2])> {
     let Translator { source, target, .. } = translator;
     if let Some(native) = &translator.native {
         let plan = native.plan(job, accepted).await?;
@@ -76,7 +80,8 @@ async fn translate(
     for pair in pairs.iter_mut().filter(|pair| pair.origin == Origin::Translated) {
         parts::add_expressions(translator, pair, report);
     }
-    let views: Vec<_> = design.views.iter().map(|it| translator.mapping.target_name(&it.name)).collect();
+    let views: Vec<_> =
+        design.views.iter().map(|it| translator.mapping.target_name(&it.name)).collect();
     names::settle(translator.target.habits(), crosses, &mut pairs, &views);
     native::prune(plan, &pairs, report);
     let mut own = table_steps(translator, &pairs, plan, report).await?;
@@ -100,7 +105,12 @@ async fn translate(
     Ok(())
 }
 
-async fn pair_up(translator: &Translator, plan: &Plan, design: &Design, report: &mut Report) -> Result<Vec<Pair>> {
+async fn pair_up(
+    translator: &Translator,
+    plan: &Plan,
+    design: &Design,
+    report: &mut Report,
+) -> Result<Vec<Pair>> {
     let names: Vec<_> = plan.tables.iter().map(|table| table.name.clone()).collect();
     translator.mapping.mistakes(&names).into_iter().for_each(|error| report.mistake(error));
     let mut pairs = Vec::new();
@@ -117,7 +127,11 @@ async fn pair_up(translator: &Translator, plan: &Plan, design: &Design, report: 
 }
 
 /// Gives the translated tables their keys, and then the types that those allow.
-async fn complete_designs(translator: &Translator, pairs: &mut [Pair], report: &mut Report) -> Result<()> {
+async fn complete_designs(
+    translator: &Translator,
+    pairs: &mut [Pair],
+    report: &mut Report,
+) -> Result<()> {
     for pair in pairs.iter_mut().filter(|pair| pair.origin == Origin::Translated) {
         pair.refuse_mixtures(report);
         parts::add_indexes(pair, report);
@@ -137,7 +151,12 @@ async fn complete_designs(translator: &Translator, pairs: &mut [Pair], report: &
 }
 
 /// The steps that build the tables which the native planner, if there is one, does not.
-pub async fn table_steps(translator: &Translator, pairs: &[Pair], plan: &Plan, report: &mut Report) -> Result<Vec<Step>> {
+pub async fn table_steps(
+    translator: &Translator,
+    pairs: &[Pair],
+    plan: &Plan,
+    report: &mut Report,
+) -> Result<Vec<Step>> {
     let with = |origin| pairs.iter().filter(move |pair| pair.origin == origin);
     let created = with(Origin::Translated).chain(with(Origin::Given));
     let mut schemas: BTreeSet<_> = created.map(|pair| pair.to.name.schema.as_str()).collect();
@@ -157,7 +176,8 @@ fn record(translator: &Translator, pairs: Vec<Pair>, plan: &mut Plan) {
         if pair.origin != Origin::Translated {
             plan.supplied.push(pair.from.name.clone());
         }
-        let kinds = pair.columns().map(|(_, to)| if enforces_types { to.kind.clone() } else { Kind::Any });
+        let kinds =
+            pair.columns().map(|(_, to)| if enforces_types { to.kind.clone() } else { Kind::Any });
         let kinds: Vec<_> = kinds.collect();
         if kinds.len() == pair.read.len() {
             planned.push((pair.projection, kinds));

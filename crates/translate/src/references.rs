@@ -38,7 +38,8 @@ pub async fn add(translator: &Translator, pairs: &mut [Pair], report: &mut Repor
         for key in &pair.from.foreign_keys {
             let label = pair.from.label("FOREIGN KEY", &key.name);
             let parent = parent(pairs, key);
-            if parent.is_some_and(|it| is_filtered(translator, it)) && is_filtered(translator, pair) {
+            if parent.is_some_and(|it| is_filtered(translator, it)) && is_filtered(translator, pair)
+            {
                 report.warn(
                     format!("filtered-parent:{label}"),
                     format!("{label} leads to {}, whose where: leaves out rows", key.parent),
@@ -69,11 +70,13 @@ async fn translate(
     if is_filtered(translator, parent) && !is_filtered(translator, pair) {
         return Ok(Err(format!("the where: of {} leaves out rows that it may need", key.parent)));
     }
-    let (columns, parent_columns) = match (pair.names(&key.columns), parent.names(&key.parent_columns)) {
-        (Ok(columns), Ok(parent_columns)) => (columns, parent_columns),
-        (Err(why), _) | (_, Err(why)) => return Ok(Err(why)),
-    };
-    let is_loose = |name: &String| parent.from.column(name).is_some_and(|it| !it.equality.is_exact());
+    let (columns, parent_columns) =
+        match (pair.names(&key.columns), parent.names(&key.parent_columns)) {
+            (Ok(columns), Ok(parent_columns)) => (columns, parent_columns),
+            (Err(why), _) | (_, Err(why)) => return Ok(Err(why)),
+        };
+    let is_loose =
+        |name: &String| parent.from.column(name).is_some_and(|it| !it.equality.is_exact());
     let is_loose = translator.mapping.changes_engine() && key.parent_columns.iter().any(is_loose);
     if (is_loose || !key.enforced)
         && let Some(values) = translator.source.stray_row(&pair.from.name, key).await?
@@ -117,7 +120,8 @@ fn open_range<'a>(
     (table, column): &(TableName, String),
 ) -> Option<(&'a mut i128, &'a mut i128)> {
     let pair = pairs.iter_mut().find(|pair| pair.to.name == *table)?;
-    let column = pair.to.columns.iter_mut().find(|it| it.name == *column && it.type_name.is_none())?;
+    let column =
+        pair.to.columns.iter_mut().find(|it| it.name == *column && it.type_name.is_none())?;
     match &mut column.kind {
         Kind::Integer { min, max } => Some((min, max)),
         _ => None,

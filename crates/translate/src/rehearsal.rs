@@ -9,7 +9,8 @@ use crate::report::Report;
 use crate::{Translator, native, plan};
 
 /// A move cannot do without steps of these kinds.
-const ESSENTIAL: [&str; 6] = ["SCHEMA ", "TYPE ", "TABLE ", "PRIMARY KEY ", "NUMBERING OF ", "GUARD "];
+const ESSENTIAL: [&str; 6] =
+    ["SCHEMA ", "TYPE ", "TABLE ", "PRIMARY KEY ", "NUMBERING OF ", "GUARD "];
 
 fn in_order(mut steps: Vec<Step>) -> Vec<Step> {
     let phases = [Phase::Tables, Phase::Indexes, Phase::Constraints];
@@ -18,8 +19,14 @@ fn in_order(mut steps: Vec<Step>) -> Vec<Step> {
 }
 
 /// Has the target say what the user's types and definitions can hold. False if it refuses them.
-pub async fn learn_kinds(translator: &Translator, pairs: &mut [Pair], plan: &Plan, report: &mut Report) -> Result<bool> {
-    let has_chosen_type = |pair: &Pair| pair.projection.outputs.iter().any(|it| it.type_name.is_some());
+pub async fn learn_kinds(
+    translator: &Translator,
+    pairs: &mut [Pair],
+    plan: &Plan,
+    report: &mut Report,
+) -> Result<bool> {
+    let has_chosen_type =
+        |pair: &Pair| pair.projection.outputs.iter().any(|it| it.type_name.is_some());
     let is_open = |pair: &Pair| {
         pair.origin == Origin::Given || (pair.origin == Origin::Translated && has_chosen_type(pair))
     };
@@ -37,7 +44,8 @@ pub async fn learn_kinds(translator: &Translator, pairs: &mut [Pair], plan: &Pla
     let Rehearsal { failures, designs } = match translator.target.rehearse(&steps).await? {
         Ok(rehearsal) => rehearsal,
         Err(finding) => {
-            let message = format!("the spec's types and definitions cannot be tried: {}", finding.message);
+            let message =
+                format!("the spec's types and definitions cannot be tried: {}", finding.message);
             report.block(finding.id, message, finding.remedy);
             return Ok(false);
         }
@@ -57,12 +65,19 @@ pub async fn learn_kinds(translator: &Translator, pairs: &mut [Pair], plan: &Pla
             }
             None => {
                 learnt = false;
-                let failure = failures.iter().find(|(place, _)| steps[**place].table.as_ref() == Some(name));
+                let failure =
+                    failures.iter().find(|(place, _)| steps[**place].table.as_ref() == Some(name));
                 let message = match failure {
-                    Some((_, why)) => format!("the target refuses the spec's definition of {table}: {why}"),
+                    Some((_, why)) => {
+                        format!("the target refuses the spec's definition of {table}: {why}")
+                    }
                     None => format!("the create: of {table} does not create {name}"),
                 };
-                report.block(format!("create:{table}"), message, "correct its create: or type: in the spec");
+                report.block(
+                    format!("create:{table}"),
+                    message,
+                    "correct its create: or type: in the spec",
+                );
             }
         }
     }
@@ -70,11 +85,19 @@ pub async fn learn_kinds(translator: &Translator, pairs: &mut [Pair], plan: &Pla
 }
 
 fn is_of_given(step: &Step, pairs: &[Pair]) -> bool {
-    pairs.iter().any(|pair| pair.origin == Origin::Given && step.table.as_ref() == Some(&pair.to.name))
+    pairs
+        .iter()
+        .any(|pair| pair.origin == Origin::Given && step.table.as_ref() == Some(&pair.to.name))
 }
 
 /// Leaves in `plan` its steps and `own`, but for those that the target refuses.
-pub async fn conclude(translator: &Translator, own: Vec<Step>, pairs: &[Pair], plan: &mut Plan, report: &mut Report) -> Result<()> {
+pub async fn conclude(
+    translator: &Translator,
+    own: Vec<Step>,
+    pairs: &[Pair],
+    plan: &mut Plan,
+    report: &mut Report,
+) -> Result<()> {
     if own.is_empty() && pairs.iter().all(|pair| pair.origin == Origin::Native) {
         return Ok(());
     }
@@ -90,7 +113,8 @@ pub async fn conclude(translator: &Translator, own: Vec<Step>, pairs: &[Pair], p
     let (mut lost, mut missing) = (Vec::new(), Vec::new());
     for (place, step) in steps.into_iter().enumerate() {
         let is_own = ours.contains(&step.sql);
-        let failure = failures.get(&place).filter(|_| is_own || native::is_affected(&step, pairs, &lost));
+        let failure =
+            failures.get(&place).filter(|_| is_own || native::is_affected(&step, pairs, &lost));
         let Some(why) = failure else {
             plan.steps.push(step);
             continue;

@@ -51,7 +51,8 @@ impl Report {
     pub fn differences(&mut self, pairs: &[Pair]) {
         let [source, target] = self.engines;
         let columns = pairs.iter().flat_map(|pair| pair.columns().map(move |both| (pair, both)));
-        let loose = columns.filter(|(_, (from, to))| !from.equality.is_exact() && to.equality.is_exact());
+        let loose =
+            columns.filter(|(_, (from, to))| !from.equality.is_exact() && to.equality.is_exact());
         let loose: Vec<_> =
             loose.map(|(pair, (from, _))| format!("{}.{}", pair.from.name, from.name)).collect();
         let message = match loose.is_empty() {

@@ -35,7 +35,10 @@ pub async fn check(
     Ok(findings)
 }
 
-pub async fn check_receiving(translator: &Translator, direction: Direction) -> Result<Vec<Finding>> {
+pub async fn check_receiving(
+    translator: &Translator,
+    direction: Direction,
+) -> Result<Vec<Finding>> {
     let (_, to) = sides(translator, direction);
     to.check_writing(&to.tables().await?).await
 }

@@ -11,13 +11,19 @@ pub enum Expr {
     Number(String),
     Text(String),
     Bytes(Vec<u8>),
-    Column { of: Option<String>, name: String },
+    Column {
+        of: Option<String>,
+        name: String,
+    },
     /// Operators are spelled as in standard SQL.
     Prefix(&'static str, Box<Expr>),
     Postfix(Box<Expr>, &'static str),
     Infix(Box<Expr>, &'static str, Box<Expr>),
     In(Box<Expr>, Vec<Expr>),
-    Case { branches: Vec<(Expr, Expr)>, otherwise: Box<Expr> },
+    Case {
+        branches: Vec<(Expr, Expr)>,
+        otherwise: Box<Expr>,
+    },
     Call(Function, Vec<Expr>),
 }
 
@@ -35,7 +41,10 @@ pub enum Function {
     Widen,
     /// A label of an enumeration, as text.
     Label,
-    Now { clock: Clock, precision: u8 },
+    Now {
+        clock: Clock,
+        precision: u8,
+    },
     Today(Clock),
     RandomUuid,
 }
@@ -87,6 +96,9 @@ impl Expr {
     }
 
     pub fn is_literal(&self) -> bool {
-        matches!(self, Self::Null | Self::Truth(_) | Self::Number(_) | Self::Text(_) | Self::Bytes(_))
+        matches!(
+            self,
+            Self::Null | Self::Truth(_) | Self::Number(_) | Self::Text(_) | Self::Bytes(_)
+        )
     }
 }

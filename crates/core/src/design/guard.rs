@@ -84,9 +84,9 @@ impl Repertoire {
         match self {
             Self::Unicode | Self::Unknown => None,
             Self::BasicPlane => Some("\u{1}-\u{fffd}"),
-            Self::Western => {
-                Some("\u{1}-\u{7f}\u{a0}-ÿ\u{81}\u{8d}\u{8f}\u{90}\u{9d}€‚ƒ„…†‡ˆ‰Š‹ŒŽ‘’“”•–—˜™š›œžŸ")
-            }
+            Self::Western => Some(
+                "\u{1}-\u{7f}\u{a0}-ÿ\u{81}\u{8d}\u{8f}\u{90}\u{9d}€‚ƒ„…†‡ˆ‰Š‹ŒŽ‘’“”•–—˜™š›œžŸ",
+            ),
             Self::Latin1 => Some("\u{1}-ÿ"),
             Self::Ascii => Some("\u{1}-\u{7f}"),
         }

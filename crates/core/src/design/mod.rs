@@ -125,9 +125,15 @@ pub struct Other {
 /// What a writer could not keep of a definition.
 #[derive(Debug, Clone)]
 pub enum Shortfall {
-    Lost { object: String, why: String },
+    Lost {
+        object: String,
+        why: String,
+    },
     /// The column's type holds fewer values than were asked for.
-    Narrowed { column: String, why: String },
+    Narrowed {
+        column: String,
+        why: String,
+    },
 }
 
 impl Design {

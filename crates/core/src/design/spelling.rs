@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::{Check, Expr, ForeignKey, Function, Index, IndexPart, Join, Select};
-use crate::TableName;
+use crate::{Phase, Step, TableName};
 
 pub trait Spelling {
     fn name(&self, name: &str) -> String;
@@ -24,6 +24,19 @@ pub trait Spelling {
 
     fn names(&self, names: &[String]) -> String {
         list(names.iter().map(|name| self.name(name)))
+    }
+
+    /// For the statement that creates `table`.
+    fn creation(&self, table: &TableName, sql: &str) -> Step {
+        Step::new(Phase::Tables, format!("TABLE {table}"), sql)
+            .undone_by(format!("DROP TABLE IF EXISTS {}", self.table(table)))
+            .of(table)
+    }
+
+    fn view_step(&self, name: &TableName, select: &Select) -> Step {
+        let sql = format!("CREATE VIEW {} AS {}", self.table(name), self.select(select));
+        Step::new(Phase::Constraints, format!("VIEW {name}"), sql)
+            .undone_by(format!("DROP VIEW IF EXISTS {}", self.table(name)))
     }
 
     fn prefix_of(&self, column: &str, length: u32) -> String {
@@ -110,9 +123,8 @@ pub trait Spelling {
     }
 
     fn select(&self, select: &Select) -> String {
-        let output = |(value, name): &(Expr, String)| {
-            format!("{} AS {}", self.expr(value), self.name(name))
-        };
+        let output =
+            |(value, name): &(Expr, String)| format!("{} AS {}", self.expr(value), self.name(name));
         let distinct = if select.distinct { "DISTINCT " } else { "" };
         let mut sql = format!("SELECT {distinct}{}", list(select.outputs.iter().map(output)));
         for (place, source) in select.sources.iter().enumerate() {

@@ -15,15 +15,18 @@ const MOST_MESSAGE_LENGTH: usize = 128;
 pub fn steps(helpers: &Helpers, guard: &Guard) -> Vec<Step> {
     let refusal = |column: &Guarded| {
         let value = format!("NEW.{}", quote_ident(&column.name));
-        let conditions = join(column.limits.iter().map(|limit| condition(&value, limit)), ") AND (");
+        let conditions =
+            join(column.limits.iter().map(|limit| condition(&value, limit)), ") AND (");
         let message: String = guard.refusal(column).chars().take(MOST_MESSAGE_LENGTH).collect();
-        let signal = format!("SIGNAL SQLSTATE '23000' SET MESSAGE_TEXT = {}", quote_literal(&message));
+        let signal =
+            format!("SIGNAL SQLSTATE '23000' SET MESSAGE_TEXT = {}", quote_literal(&message));
         format!("IF NOT (({conditions})) THEN {signal}; END IF;")
     };
     let body = join(guard.columns.iter().map(refusal), "\n");
     let step = |event: &str| {
         let digest = xxh3_64(format!("{event} {}", guard.table).as_bytes());
-        let (name, table) = (helpers.object(&format!("{KIND}{digest:016x}")), Sql.table(&guard.table));
+        let (name, table) =
+            (helpers.object(&format!("{KIND}{digest:016x}")), Sql.table(&guard.table));
         let sql = format!(
             "CREATE TRIGGER {name} BEFORE {event} ON {table} FOR EACH ROW
              IF {WRITER_VARIABLE} IS NULL THEN {body} END IF"
@@ -41,7 +44,8 @@ pub async fn removal(db: &MySql) -> Result<Vec<Step>> {
     let mut rows = db.session().await?.rows(sql).await?;
     rows.retain(|row| db.helpers.kind_of(row.text(0)).is_some_and(|kind| kind.starts_with(KIND)));
     let step = |row: &segue_mysqlclient::Row| {
-        let (table, sql) = (table_name(row.text(1)), format!("DROP TRIGGER IF EXISTS {}", row.text(0)));
+        let (table, sql) =
+            (table_name(row.text(1)), format!("DROP TRIGGER IF EXISTS {}", row.text(0)));
         Step::new(Phase::Constraints, format!("GUARD {table}"), sql).of(&table)
     };
     Ok(rows.iter().map(step).collect())
@@ -70,15 +74,27 @@ fn condition(value: &str, limit: &Limit) -> String {
             format!("{value} NOT REGEXP '(?-i)[^{}]'", repertoire.class().unwrap_or_default())
         }
         Limit::Label(labels) => {
-            format!("CAST({value} AS BINARY) IN ({})", list(labels.iter().map(|it| quote_literal(it))))
+            format!(
+                "CAST({value} AS BINARY) IN ({})",
+                list(labels.iter().map(|it| quote_literal(it)))
+            )
         }
         Limit::Labels(labels) => {
-            let if_present = |label: &String| format!("IF(FIND_IN_SET({0}, {value}), {0}, NULL)", quote_literal(label));
-            format!("CAST({value} AS BINARY) = CONCAT_WS(',', {})", list(labels.iter().map(if_present)))
+            let if_present = |label: &String| {
+                format!("IF(FIND_IN_SET({0}, {value}), {0}, NULL)", quote_literal(label))
+            };
+            format!(
+                "CAST({value} AS BINARY) = CONCAT_WS(',', {})",
+                list(labels.iter().map(if_present))
+            )
         }
-        Limit::Uuid => format!("{value} REGEXP '(?-i)^[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}$'"),
+        Limit::Uuid => {
+            format!("{value} REGEXP '(?-i)^[0-9a-f]{{8}}(-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}$'")
+        }
         Limit::Json => format!("JSON_VALID({value})"),
-        Limit::JsonWithoutNul => format!(r"INSTR(REPLACE(CAST({value} AS CHAR), '\\\\', ''), '\\u0000') = 0"),
+        Limit::JsonWithoutNul => {
+            format!(r"INSTR(REPLACE(CAST({value} AS CHAR), '\\\\', ''), '\\u0000') = 0")
+        }
         Limit::Days(first, end) => {
             let end = end.map(|end| format!(" AND {value} < '{end}'")).unwrap_or_default();
             format!("{value} >= '{first}'{end}")
@@ -86,8 +102,12 @@ fn condition(value: &str, limit: &Limit) -> String {
         Limit::RealDay => format!(
             "YEAR({value}) > 0 AND MONTH({value}) > 0 AND DAY({value}) BETWEEN 1 AND DAY(LAST_DAY({value}))"
         ),
-        Limit::Precision(digits) => format!("MICROSECOND({value}) % {} = 0", 10_u32.pow(6 - u32::from(*digits).min(6))),
-        Limit::Span(least, most) => format!("{value} BETWEEN CAST('{least}' AS TIME) AND CAST('{most}' AS TIME)"),
+        Limit::Precision(digits) => {
+            format!("MICROSECOND({value}) % {} = 0", 10_u32.pow(6 - u32::from(*digits).min(6)))
+        }
+        Limit::Span(least, most) => {
+            format!("{value} BETWEEN CAST('{least}' AS TIME) AND CAST('{most}' AS TIME)")
+        }
         Limit::Finite | Limit::JsonWithShortNumbers | Limit::Unknown => "TRUE".to_owned(),
     }
 }

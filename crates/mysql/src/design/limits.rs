@@ -20,7 +20,8 @@ const PREFIX_CHARACTERS: u64 = 191;
 
 /// The most bytes of a string. `None` for other types.
 fn width(column: &ColumnDesign) -> Option<u64> {
-    let is_large = ["text", "blob", "json"].iter().any(|it| column.declared().to_lowercase().ends_with(it));
+    let is_large =
+        ["text", "blob", "json"].iter().any(|it| column.declared().to_lowercase().ends_with(it));
     match column.kind {
         _ if is_large => Some(u64::MAX),
         Kind::Text { length: Length::UpTo(most), .. } => Some(most * BYTES_PER_CHARACTER),
@@ -54,7 +55,10 @@ pub fn fit(table: &mut TableDesign, chosen: &[String], referenced: &[String]) ->
     let mut narrowed = BTreeSet::new();
     for key in &keys {
         let most = share(key.iter().filter_map(|name| table.column(name)));
-        let columns = table.columns.iter_mut().filter(|it| key.contains(&it.name) && chosen.contains(&it.name));
+        let columns = table
+            .columns
+            .iter_mut()
+            .filter(|it| key.contains(&it.name) && chosen.contains(&it.name));
         for column in columns.filter(|column| width(column).is_some_and(|width| width > most)) {
             let type_name = match column.kind {
                 Kind::Bytes(_) => format!("varbinary({most})"),
@@ -64,12 +68,16 @@ pub fn fit(table: &mut TableDesign, chosen: &[String], referenced: &[String]) ->
             narrowed.insert(column.name.clone());
         }
     }
-    let is_movable = |name: &String| chosen.contains(name) && !keys.iter().flatten().any(|it| it == name);
+    let is_movable =
+        |name: &String| chosen.contains(name) && !keys.iter().flatten().any(|it| it == name);
     shrink_rows(table, &is_movable);
     add_prefixes(table, chosen);
     let shortfall = |column: String| {
         let type_name = table.column(&column).map(ColumnDesign::declared).unwrap_or_default();
-        Shortfall::Narrowed { why: format!("is part of a key, so MySQL can hold it only as {type_name}"), column }
+        Shortfall::Narrowed {
+            why: format!("is part of a key, so MySQL can hold it only as {type_name}"),
+            column,
+        }
     };
     narrowed.into_iter().map(shortfall).collect()
 }
@@ -77,9 +85,14 @@ pub fn fit(table: &mut TableDesign, chosen: &[String], referenced: &[String]) ->
 /// Moves the longest strings out of the row, until it fits.
 fn shrink_rows(table: &mut TableDesign, is_movable: &dyn Fn(&String) -> bool) {
     for (room, longest) in [(ROW_BYTES, u64::MAX - 1), (PAGE_BYTES, INLINE_BYTES)] {
-        let size = |column: &ColumnDesign| width(column).filter(|it| *it <= longest).unwrap_or(OTHER_BYTES);
+        let size = |column: &ColumnDesign| {
+            width(column).filter(|it| *it <= longest).unwrap_or(OTHER_BYTES)
+        };
         while table.columns.iter().map(size).sum::<u64>() > room {
-            let movable = table.columns.iter_mut().filter(|it| is_movable(&it.name) && size(it) > OTHER_BYTES);
+            let movable = table
+                .columns
+                .iter_mut()
+                .filter(|it| is_movable(&it.name) && size(it) > OTHER_BYTES);
             let Some(column) = movable.max_by_key(|column| size(column)) else { break };
             assign(column, large("text", size(column)));
         }

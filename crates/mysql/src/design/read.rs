@@ -1,8 +1,8 @@
 //! Definitions. Expressions come from `SHOW CREATE`, since `information_schema` garbles them.
 
 use segue_core::design::{
-    Check, ColumnDesign, Design, Equality, Expr, ForeignKey, Generated, Index, IndexPart, Limit, Other,
-    Repertoire, TableDesign, View, inside, pieces, span,
+    Check, ColumnDesign, Design, Equality, Expr, ForeignKey, Generated, Index, IndexPart, Limit,
+    Other, Repertoire, TableDesign, View, inside, pieces, span,
 };
 use segue_core::{Column, Result};
 
@@ -33,13 +33,20 @@ pub async fn design(db: &MySql) -> Result<Design> {
                      WHERE table_schema = DATABASE() AND table_name = {} ORDER BY ordinal_position",
                     quote_literal(name)
                 );
-                let columns = session.rows(sql).await?.iter().map(|row| row.text(0).to_owned()).collect();
-                design.views.push(View { name: table_name(name), columns, query: query.to_owned() });
+                let columns =
+                    session.rows(sql).await?.iter().map(|row| row.text(0).to_owned()).collect();
+                design.views.push(View {
+                    name: table_name(name),
+                    columns,
+                    query: query.to_owned(),
+                });
             }
             _ => design.others.push(other(kind, name, None)),
         }
     }
-    design.others.extend(objects.triggers.iter().map(|it| other("TRIGGER", &it.name, Some(&it.table))));
+    design
+        .others
+        .extend(objects.triggers.iter().map(|it| other("TRIGGER", &it.name, Some(&it.table))));
     design.others.extend(objects.events.iter().map(|event| other("EVENT", &event.name, None)));
     Ok(design)
 }
@@ -53,11 +60,18 @@ fn add_table(details: &Details, create: &str, design: &mut Design) {
     table.comment = Some(details.comment.clone()).filter(|comment| !comment.is_empty());
     table.options = options(create.rsplit_once("\n)").map_or("", |(_, options)| options));
     let mut other = |label: String, clause: Option<&[&str]>| {
-        let add = |clause| format!("ALTER TABLE {} ADD {}", quote_ident(&details.name), span(create, clause));
-        design.others.push(Other { label, table: Some(table_name(&details.name)), sql: clause.map(add) });
+        let add = |clause| {
+            format!("ALTER TABLE {} ADD {}", quote_ident(&details.name), span(create, clause))
+        };
+        design.others.push(Other {
+            label,
+            table: Some(table_name(&details.name)),
+            sql: clause.map(add),
+        });
     };
     let clause_of = |name: &str| {
-        let (name, constraints) = (quote_ident(name), items.iter().filter(|it| !it[0].starts_with('`')));
+        let (name, constraints) =
+            (quote_ident(name), items.iter().filter(|it| !it[0].starts_with('`')));
         constraints.copied().find(|item| item.contains(&name.as_str()))
     };
     for attribute in &details.attributes {
@@ -118,7 +132,12 @@ fn column(attribute: &Attribute, create: &str, item: &[&str]) -> ColumnDesign {
     });
     let collation = attribute.collation.as_deref().filter(|_| attribute.class == Class::Text);
     let ignores_case = collation.is_some_and(|name| name.ends_with("_ci"));
-    let listed = Column { name: String::new(), type_name: attribute.type_name(), generated: false, expression: None };
+    let listed = Column {
+        name: String::new(),
+        type_name: attribute.type_name(),
+        generated: false,
+        expression: None,
+    };
     ColumnDesign {
         nullable: attribute.is_nullable,
         default: expression("DEFAULT").filter(|it| *it != Expr::Own("NULL".to_owned())),
@@ -129,10 +148,13 @@ fn column(attribute: &Attribute, create: &str, item: &[&str]) -> ColumnDesign {
         equality: Equality {
             ignores_ascii_case: ignores_case,
             ignores_other_case: ignores_case,
-            ignores_trailing_spaces: collation.is_some_and(|it| !it.contains("0900") && !it.contains("nopad")),
+            ignores_trailing_spaces: collation
+                .is_some_and(|it| !it.contains("0900") && !it.contains("nopad")),
         },
         repertoire: match attribute.charset.as_deref() {
-            None | Some("utf8mb4" | "utf16" | "utf16le" | "utf32" | "gb18030") => Repertoire::Unicode,
+            None | Some("utf8mb4" | "utf16" | "utf16le" | "utf32" | "gb18030") => {
+                Repertoire::Unicode
+            }
             Some("utf8mb3" | "ucs2") => Repertoire::BasicPlane,
             Some("latin1") => Repertoire::Western,
             Some("ascii") => Repertoire::Ascii,
@@ -149,7 +171,11 @@ fn column(attribute: &Attribute, create: &str, item: &[&str]) -> ColumnDesign {
 
 fn plain_index(index: &catalog::Index) -> Option<Index> {
     let part = |part: &catalog::IndexPart| {
-        Some(IndexPart { column: part.column.clone()?, descending: part.is_descending, prefix: part.prefix_length })
+        Some(IndexPart {
+            column: part.column.clone()?,
+            descending: part.is_descending,
+            prefix: part.prefix_length,
+        })
     };
     matches!(index.method.as_str(), "BTREE" | "HASH").then_some(Index {
         name: index.name.clone(),

@@ -21,8 +21,10 @@ pub fn fit(table: &mut TableDesign, referenced: &[String], is_mariadb: bool) -> 
     let chosen: Vec<_> = chosen.map(|column| column.name.clone()).collect();
     for column in table.columns.iter_mut().filter(|column| column.type_name.is_none()) {
         if column.kind == Kind::Decimal(None) {
-            let why = "has no limit, and MySQL's decimals have 35 digits and 30 more after the point";
-            shortfalls.push(Shortfall::Narrowed { column: column.name.clone(), why: why.to_owned() });
+            let why =
+                "has no limit, and MySQL's decimals have 35 digits and 30 more after the point";
+            shortfalls
+                .push(Shortfall::Narrowed { column: column.name.clone(), why: why.to_owned() });
         }
         let type_name = holding(&column.kind);
         assign(column, type_name);
@@ -32,7 +34,8 @@ pub fn fit(table: &mut TableDesign, referenced: &[String], is_mariadb: bool) -> 
     }
     if table.options.is_empty() {
         let collation = exact_collation(is_mariadb);
-        table.options = format!("ENGINE=InnoDB ROW_FORMAT=DYNAMIC CHARSET=utf8mb4 COLLATE={collation}");
+        table.options =
+            format!("ENGINE=InnoDB ROW_FORMAT=DYNAMIC CHARSET=utf8mb4 COLLATE={collation}");
     }
     shortfalls.extend(limits::fit(table, &chosen, referenced));
     shortfalls.extend(take_out_impossible(table));
@@ -42,7 +45,8 @@ pub fn fit(table: &mut TableDesign, referenced: &[String], is_mariadb: bool) -> 
 pub fn assign(column: &mut ColumnDesign, type_name: String) {
     let is_text = type_name.starts_with("varchar") || type_name.ends_with("text");
     let listed = format!("{type_name}{}", if is_text { " character set utf8mb4" } else { "" });
-    let listed = Column { name: String::new(), type_name: listed, generated: false, expression: None };
+    let listed =
+        Column { name: String::new(), type_name: listed, generated: false, expression: None };
     (column.kind, column.type_name) = (codec::kind(&listed), Some(type_name));
 }
 
@@ -84,7 +88,9 @@ fn holding(kind: &Kind) -> String {
         Kind::Json { .. } => "json".to_owned(),
         Kind::Date(_) => "date".to_owned(),
         // TIMESTAMP ends in 2038.
-        Kind::DateTime { precision, .. } | Kind::Instant { precision, .. } => with_fraction("datetime", precision),
+        Kind::DateTime { precision, .. } | Kind::Instant { precision, .. } => {
+            with_fraction("datetime", precision)
+        }
         Kind::Time { precision, .. } => with_fraction("time", precision),
         _ => "longtext".to_owned(),
     }
@@ -103,9 +109,12 @@ fn take_out_impossible(table: &mut TableDesign) -> Vec<Shortfall> {
         lost.push(Shortfall::Lost { object: format!("{kind} {name}.{part}"), why: why.to_owned() });
     };
     let key: Vec<_> = table.key().iter().flat_map(|key| key.columns().cloned()).collect();
-    let numbered = table.columns.iter().filter(|it| it.numbered && !matches!(it.kind, Kind::Decimal(_)));
+    let numbered =
+        table.columns.iter().filter(|it| it.numbered && !matches!(it.kind, Kind::Decimal(_)));
     let kept = numbered.min_by_key(|column| !key.contains(&column.name)).map(|it| it.name.clone());
-    let is_unfit = |text: &mut String| text.chars().count() > MOST_COMMENT_LENGTH || text.chars().any(|c| c > '\u{ffff}');
+    let is_unfit = |text: &mut String| {
+        text.chars().count() > MOST_COMMENT_LENGTH || text.chars().any(|c| c > '\u{ffff}')
+    };
     let why_no_comment = "MySQL's comments have at most 1,024 characters, of the basic plane";
     if table.comment.take_if(is_unfit).is_some() {
         lose("COMMENT ON", "*", why_no_comment);

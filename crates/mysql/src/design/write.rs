@@ -1,16 +1,10 @@
 //! The statements that build a table. Rows are loaded in the order of the key, so that comes first.
 
 use segue_core::design::{Clock, ColumnDesign, Expr, Function, Index, Spelling, TableDesign};
-use segue_core::{Kind, Phase, Step, TableName};
+use segue_core::{Kind, Phase, Step};
 
 use super::spelling::Sql;
 use crate::sql::{join, quote_ident, quote_literal};
-
-pub fn creation(table: &TableName, sql: &str) -> Step {
-    Step::new(Phase::Tables, format!("TABLE {table}"), sql)
-        .undone_by(format!("DROP TABLE IF EXISTS {}", Sql.table(table)))
-        .of(table)
-}
 
 pub fn steps(table: &TableDesign) -> Vec<Step> {
     let name = Sql.table(&table.name);
@@ -18,23 +12,31 @@ pub fn steps(table: &TableDesign) -> Vec<Step> {
     let numbered = table.columns.iter().find(|column| column.numbered).map(|column| &column.name);
     let leads = |index: &&Index| index.columns().next() == numbered;
     let counting = table.key().filter(leads).or(table.indexes.iter().find(leads));
-    let is_early = |index: &&Index| table.key().iter().chain(&counting).any(|it| it.name == index.name);
+    let is_early =
+        |index: &&Index| table.key().iter().chain(&counting).any(|it| it.name == index.name);
     let (early, late): (Vec<_>, Vec<_>) = table.indexes.iter().partition(is_early);
 
-    let mut items: Vec<_> = table.columns.iter().map(column).chain(early.into_iter().map(index)).collect();
-    items.extend(numbered.filter(|_| counting.is_none()).map(|it| format!("KEY ({})", quote_ident(it))));
+    let mut items: Vec<_> =
+        table.columns.iter().map(column).chain(early.into_iter().map(index)).collect();
+    items.extend(
+        numbered.filter(|_| counting.is_none()).map(|it| format!("KEY ({})", quote_ident(it))),
+    );
     let comment = table.comment.as_ref().map(|text| format!("COMMENT={}", quote_literal(text)));
     let (items, comment) = (join(items, ",\n  "), comment.unwrap_or_default());
     let sql = format!("CREATE TABLE {name} (\n  {items}\n) {comment} {}", table.options);
     let add = |phase, kind: &str, part: &str, clause: String| {
-        Step::new(phase, table.label(kind, part), format!("ALTER TABLE {name} ADD {clause}")).of(&table.name)
+        Step::new(phase, table.label(kind, part), format!("ALTER TABLE {name} ADD {clause}"))
+            .of(&table.name)
     };
-    let mut steps = vec![creation(&table.name, &sql)];
+    let mut steps = vec![Sql.creation(&table.name, &sql)];
     // Adding a check copies the table, which is quick only while it is empty.
-    steps.extend(table.checks.iter().map(|it| add(Phase::Tables, "CHECK", &it.name, Sql.check(it))));
+    steps
+        .extend(table.checks.iter().map(|it| add(Phase::Tables, "CHECK", &it.name, Sql.check(it))));
     steps.extend(late.into_iter().map(|it| add(Phase::Indexes, "INDEX", &it.name, index(it))));
     let keys = table.foreign_keys.iter();
-    steps.extend(keys.map(|it| add(Phase::Constraints, "FOREIGN KEY", &it.name, Sql.foreign_key(it))));
+    steps.extend(
+        keys.map(|it| add(Phase::Constraints, "FOREIGN KEY", &it.name, Sql.foreign_key(it))),
+    );
     steps
 }
 
@@ -66,7 +68,8 @@ fn column(column: &ColumnDesign) -> String {
 
 /// Only some defaults may be written without parentheses.
 fn default(column: &ColumnDesign, value: &Expr) -> String {
-    let is_large = ["text", "blob", "json"].iter().any(|it| column.declared().to_lowercase().ends_with(it));
+    let is_large =
+        ["text", "blob", "json"].iter().any(|it| column.declared().to_lowercase().ends_with(it));
     match (value, &column.kind) {
         (Expr::Own(sql), _) => sql.clone(),
         (Expr::Text(text), Kind::Instant { .. }) => quote_literal(text.trim_end_matches("+00:00")),

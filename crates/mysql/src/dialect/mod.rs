@@ -1,6 +1,6 @@
 //! MySQL's side of a move to another engine or shape.
 
-mod codec;
+pub mod codec;
 mod compute;
 
 use async_trait::async_trait;

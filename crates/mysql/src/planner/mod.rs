@@ -6,7 +6,7 @@ mod fidelity;
 mod pair;
 mod plan;
 mod program;
-mod rehearsal;
+pub mod rehearsal;
 mod scope;
 mod script;
 pub mod side;

@@ -32,7 +32,7 @@ pub async fn borrow(scratch: &Scratch, target: &MySql) -> Result<()> {
 }
 
 /// `tables` are as the source has them.
-pub async fn tables(
+pub(super) async fn tables(
     scratch: &Scratch,
     script: &Script<'_>,
     tables: &[Table],
@@ -63,7 +63,7 @@ pub async fn tables(
 
 /// Returns a finding for each program that fails, with its label. `tables_failed` says that a
 /// missing table has been reported already.
-pub async fn programs(
+pub(super) async fn programs(
     scratch: &Scratch,
     script: &Script<'_>,
     tables_failed: bool,

@@ -17,7 +17,8 @@ fn prefix(helpers: &Helpers) -> String {
 pub fn steps(helpers: &Helpers, guard: &Guard) -> Vec<Step> {
     let table = Sql.table(&guard.table);
     let named = |name: &str| quote_ident(&shortened(&(prefix(helpers) + name), MOST_NAME_BYTES));
-    let step = |phase, sql| Step::new(phase, format!("GUARD {}", guard.table), sql).of(&guard.table);
+    let step =
+        |phase, sql| Step::new(phase, format!("GUARD {}", guard.table), sql).of(&guard.table);
     let mut steps = Vec::new();
     // What comes from the source fits it, even where the limits are too careful.
     let is_segue = format!("current_setting('{WRITER_SETTING}', true)");
@@ -28,7 +29,8 @@ pub fn steps(helpers: &Helpers, guard: &Guard) -> Vec<Step> {
         format!("ADD CONSTRAINT {name} CHECK ({is_segue} OR ({conditions})) NOT VALID")
     };
     if !guard.columns.is_empty() {
-        let drops = guard.columns.iter().map(|it| format!("DROP CONSTRAINT IF EXISTS {}", named(&it.name)));
+        let drops =
+            guard.columns.iter().map(|it| format!("DROP CONSTRAINT IF EXISTS {}", named(&it.name)));
         let sql = format!("ALTER TABLE {table} {}", list(guard.columns.iter().map(add)));
         let undo = format!("ALTER TABLE IF EXISTS {table} {}", list(drops));
         steps.push(step(Phase::Constraints, sql).undone_by(undo));

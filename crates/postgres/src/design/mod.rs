@@ -69,10 +69,7 @@ impl Designer for Postgres {
     }
 
     fn view_step(&self, name: &TableName, select: &Select) -> Step {
-        let view = Sql.table(name);
-        let sql = format!("CREATE VIEW {view} AS {}", Sql.select(select));
-        Step::new(Phase::Constraints, format!("VIEW {name}"), sql)
-            .undone_by(format!("DROP VIEW IF EXISTS {view}"))
+        Sql.view_step(name, select)
     }
 
     fn guard_steps(&self, guard: &Guard) -> Vec<Step> {

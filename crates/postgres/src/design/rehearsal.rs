@@ -4,8 +4,8 @@ use segue_core::{Catalog, Finding, Rehearsal, Result, Severity, Step};
 
 use super::read;
 use crate::Postgres;
-use crate::planner::rehearsal::{OUT_OF_LOCKS, try_out};
 use crate::planner::one_side::stand_in;
+use crate::planner::rehearsal::{OUT_OF_LOCKS, try_out};
 use crate::session::LOCK_TIMEOUT;
 use crate::sql::join;
 

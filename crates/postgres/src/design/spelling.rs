@@ -34,7 +34,9 @@ impl Spelling for Sql {
                 // The column would round, and so now and then hold a second that is yet to come.
                 if precision == 0 { format!("date_trunc('second', {now})") } else { now.to_owned() }
             }
-            Function::Today(Clock::Utc) => "CAST(timezone('UTC', CURRENT_TIMESTAMP) AS date)".into(),
+            Function::Today(Clock::Utc) => {
+                "CAST(timezone('UTC', CURRENT_TIMESTAMP) AS date)".into()
+            }
             Function::Today(_) => "CURRENT_DATE".to_owned(),
             Function::RandomUuid => "gen_random_uuid()".to_owned(),
             Function::Standard(_) | Function::CountRows => unreachable!("spelled alike everywhere"),

@@ -62,9 +62,10 @@ fn holding(kind: &Kind) -> (String, Kind) {
             format!("timestamp({precision}) without time zone"),
             Kind::DateTime { calendar, precision },
         ),
-        Kind::Instant { precision, .. } => {
-            (format!("timestamp({precision}) with time zone"), Kind::Instant { calendar, precision })
-        }
+        Kind::Instant { precision, .. } => (
+            format!("timestamp({precision}) with time zone"),
+            Kind::Instant { calendar, precision },
+        ),
         Kind::Time { of_day: true, precision } => {
             (format!("time({precision}) without time zone"), kind.clone())
         }

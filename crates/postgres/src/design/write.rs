@@ -3,9 +3,9 @@
 use segue_core::design::{ColumnDesign, Expr, Index, Spelling, TableDesign, list, shortened};
 use segue_core::{Catalog, Kind, Phase, Result, Step, TableName};
 
+use super::MOST_NAME_BYTES;
 use super::spelling::Sql;
 use super::types::enum_name;
-use super::MOST_NAME_BYTES;
 use crate::Postgres;
 use crate::sql::{quote_ident, quote_literal};
 
@@ -51,10 +51,9 @@ pub fn steps(table: &TableDesign) -> Vec<Step> {
 /// The user's types and statements leave out schemas, as they would in psql.
 pub fn creation(table: &TableName, sql: &str) -> Step {
     let schema = quote_ident(&table.schema);
-    let sql = format!("SET LOCAL search_path = {schema}, public; {sql}; SET LOCAL search_path = ''");
-    Step::new(Phase::Tables, format!("TABLE {table}"), sql)
-        .undone_by(format!("DROP TABLE IF EXISTS {}", Sql.table(table)))
-        .of(table)
+    let sql =
+        format!("SET LOCAL search_path = {schema}, public; {sql}; SET LOCAL search_path = ''");
+    Sql.creation(table, &sql)
 }
 
 fn enum_step(table: &TableDesign, column: &ColumnDesign) -> Option<Step> {
@@ -114,7 +113,11 @@ fn index_step(table: &TableDesign, index: &Index) -> Step {
     let columns = list(index.columns().map(|column| quote_ident(column)));
     let add = |kind: &str| format!("ALTER TABLE {name} ADD CONSTRAINT {own} {kind} ({columns})");
     if index.primary {
-        return Step::new(Phase::Indexes, format!("PRIMARY KEY {}", table.name), add("PRIMARY KEY"));
+        return Step::new(
+            Phase::Indexes,
+            format!("PRIMARY KEY {}", table.name),
+            add("PRIMARY KEY"),
+        );
     }
     let is_bare = index.parts.iter().all(|part| !part.descending && part.prefix.is_none());
     let sql = match (index.unique, Sql.index_parts(index)) {
@@ -129,21 +132,25 @@ fn index_step(table: &TableDesign, index: &Index) -> Step {
 fn on_update_step(table: &TableDesign) -> Option<Step> {
     let assignment = |column: &ColumnDesign| {
         let (own, now) = (quote_ident(&column.name), Sql.expr(column.on_update.as_ref()?));
-        Some(format!("IF NEW.{own} IS NOT DISTINCT FROM OLD.{own} THEN NEW.{own} := {now}; END IF;"))
+        Some(format!(
+            "IF NEW.{own} IS NOT DISTINCT FROM OLD.{own} THEN NEW.{own} := {now}; END IF;"
+        ))
     };
     let assignments: String = table.columns.iter().filter_map(assignment).collect();
     let written = || table.columns.iter().filter(|column| column.generated.is_none());
     let new = list(written().map(|column| format!("NEW.{}", quote_ident(&column.name))));
     let old = list(written().map(|column| format!("OLD.{}", quote_ident(&column.name))));
-    let body =
-        format!("BEGIN IF ROW({new})::text <> ROW({old})::text THEN {assignments} END IF; RETURN NEW; END");
+    let body = format!(
+        "BEGIN IF ROW({new})::text <> ROW({old})::text THEN {assignments} END IF; RETURN NEW; END"
+    );
     let (name, function) = (Sql.table(&table.name), Sql.table(&beside(&table.name, "on_update")));
     let sql = format!(
         "CREATE FUNCTION {function}() RETURNS trigger LANGUAGE plpgsql AS {};
          CREATE TRIGGER on_update BEFORE UPDATE ON {name} FOR EACH ROW EXECUTE FUNCTION {function}()",
         quote_literal(&body)
     );
-    let undo = format!("DROP TRIGGER IF EXISTS on_update ON {name}; DROP FUNCTION IF EXISTS {function}()");
+    let undo =
+        format!("DROP TRIGGER IF EXISTS on_update ON {name}; DROP FUNCTION IF EXISTS {function}()");
     let step = Step::new(Phase::Constraints, format!("ON UPDATE OF {}", table.name), sql);
     (!assignments.is_empty()).then(|| step.undone_by(undo))
 }

@@ -47,7 +47,9 @@ impl Locale {
             provider_locale: None,
             icu_rules: None,
         };
-        Ok(Some(Self::read(session).await?).filter(|it| it.encoding == "UTF8").unwrap_or_else(plain))
+        Ok(Some(Self::read(session).await?)
+            .filter(|it| it.encoding == "UTF8")
+            .unwrap_or_else(plain))
     }
 
     /// The locale that decides how text sorts.

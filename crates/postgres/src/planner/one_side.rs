@@ -5,8 +5,8 @@ use segue_core::{Examination, Finding, Job, Result, Role, Table};
 
 use super::checks::{self, capture, connection, neighbours, replica_role, triggers, writes};
 use super::database::{self, Locale, Scratch};
-use super::server::Server;
 use super::selected;
+use super::server::Server;
 use crate::Postgres;
 use crate::catalog::relation;
 use crate::dump::Program;
@@ -96,7 +96,8 @@ pub async fn streaming(db: &Postgres) -> Result<Vec<Finding>> {
 }
 
 pub async fn leaving(db: &Postgres, tables: &[Table]) -> Result<Vec<Finding>> {
-    let (mut session, relations) = (db.session().await?, Vec::from_iter(tables.iter().map(relation)));
+    let (mut session, relations) =
+        (db.session().await?, Vec::from_iter(tables.iter().map(relation)));
     let mut findings = neighbours::consumers(db, &mut session, &relations).await?;
     findings.extend(neighbours::subscriptions(&mut session, &relations).await?);
     findings.extend(neighbours::jobs(&mut session).await?);

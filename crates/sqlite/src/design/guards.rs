@@ -23,9 +23,13 @@ pub fn steps(helpers: &Helpers, guard: &Guard) -> Vec<Step> {
     for (number, event) in ["AFTER INSERT", "AFTER UPDATE"].into_iter().enumerate() {
         let refusal = |column: &Guarded| {
             let own = quote_ident(&column.name);
-            let is_new = if number == 1 { format!("NEW.{own} IS NOT OLD.{own} AND") } else { String::new() };
+            let is_new =
+                if number == 1 { format!("NEW.{own} IS NOT OLD.{own} AND") } else { String::new() };
             let message = quote_literal(&guard.refusal(column));
-            format!("SELECT RAISE(ABORT, {message}) WHERE {is_new} ({}) IS FALSE;", fits(&format!("NEW.{own}"), column))
+            format!(
+                "SELECT RAISE(ABORT, {message}) WHERE {is_new} ({}) IS FALSE;",
+                fits(&format!("NEW.{own}"), column)
+            )
         };
         let body = format!("BEGIN {} END", join(guard.columns.iter().map(refusal), "\n"));
         objects.extend((!guard.columns.is_empty()).then(|| define(number, event, &body)));
@@ -44,13 +48,22 @@ pub fn steps(helpers: &Helpers, guard: &Guard) -> Vec<Step> {
 }
 
 pub fn removal(connection: &Connection, helpers: &Helpers) -> Outcome<Vec<Step>> {
-    let step = |it: Object| Step::new(Phase::Constraints, format!("GUARD {}", it.host_name()), it.drop_statement());
-    Ok(Schema::read(connection)?.0.into_iter().filter(|it| helpers.owns(&it.name, KIND)).map(step).collect())
+    let step = |it: Object| {
+        Step::new(Phase::Constraints, format!("GUARD {}", it.host_name()), it.drop_statement())
+    };
+    Ok(Schema::read(connection)?
+        .0
+        .into_iter()
+        .filter(|it| helpers.owns(&it.name, KIND))
+        .map(step)
+        .collect())
 }
 
 fn folded(column: &str, equality: Equality) -> String {
-    let wrap = |value, (needed, function)| if needed { format!("{function}({value})") } else { value };
-    let functions = [(equality.ignores_trailing_spaces, "rtrim"), (equality.ignores_ascii_case, "lower")];
+    let wrap =
+        |value, (needed, function)| if needed { format!("{function}({value})") } else { value };
+    let functions =
+        [(equality.ignores_trailing_spaces, "rtrim"), (equality.ignores_ascii_case, "lower")];
     functions.into_iter().fold(quote_ident(column), wrap)
 }
 
@@ -58,7 +71,8 @@ fn fits(value: &str, column: &Guarded) -> String {
     let is_text = hint(&column.type_name) == TEXT;
     let limits = column.limits.iter().filter(|limit| **limit != Limit::NotNull);
     let conditions = limits.map(|limit| condition(value, is_text, limit));
-    let all = join(std::iter::once(form(value, is_text, &column.kind)).chain(conditions), ") AND (");
+    let all =
+        join(std::iter::once(form(value, is_text, &column.kind)).chain(conditions), ") AND (");
     let if_null = u8::from(!column.limits.contains(&Limit::NotNull));
     format!("CASE WHEN {value} IS NULL THEN {if_null} ELSE coalesce(({all}), 0) END")
 }
@@ -100,7 +114,9 @@ fn condition(value: &str, is_text: bool, limit: &Limit) -> String {
     let has_no_nul = format!("instr(CAST({value} AS BLOB), x'00') = 0");
     match limit {
         Limit::Between(0, most) if is_text => {
-            format!("{value} NOT GLOB '-*' AND (length({value}), {value}) <= (length('{most}'), '{most}')")
+            format!(
+                "{value} NOT GLOB '-*' AND (length({value}), {value}) <= (length('{most}'), '{most}')"
+            )
         }
         Limit::Between(least, most) => format!("{value} + 0 BETWEEN {least} AND {most}"),
         Limit::Outside(least, most) => format!("{value} + 0 NOT BETWEEN {least} AND {most}"),
@@ -117,16 +133,21 @@ fn condition(value: &str, is_text: bool, limit: &Limit) -> String {
             "{value} = printf('%.5e', {value}) + 0 AND ({value} = 0 OR abs({value}) BETWEEN 2e-38 AND 3e38)"
         ),
         Limit::Characters(most) => format!("length({value}) <= {most}"),
-        Limit::Octets(least, most) => format!("length(CAST({value} AS BLOB)) BETWEEN {least} AND {most}"),
+        Limit::Octets(least, most) => {
+            format!("length(CAST({value} AS BLOB)) BETWEEN {least} AND {most}")
+        }
         Limit::NoNul => has_no_nul,
         Limit::NoTrailingSpace => format!("{value} NOT GLOB '* '"),
         Limit::Repertoire(repertoire) => {
             format!("{value} NOT GLOB '*[^{}]*'", repertoire.class().unwrap_or_default())
         }
-        Limit::Label(labels) => format!("{value} IN ({})", list(labels.iter().map(|it| quote_literal(it)))),
+        Limit::Label(labels) => {
+            format!("{value} IN ({})", list(labels.iter().map(|it| quote_literal(it))))
+        }
         Limit::Labels(labels) => {
             let if_present = |label: &String| {
-                let (found, kept) = (quote_literal(&format!(",{label},")), quote_literal(&format!(",{label}")));
+                let (found, kept) =
+                    (quote_literal(&format!(",{label},")), quote_literal(&format!(",{label}")));
                 format!("CASE WHEN instr(',' || {value} || ',', {found}) THEN {kept} ELSE '' END")
             };
             format!("{value} = substr({}, 2)", join(labels.iter().map(if_present), " || "))
@@ -142,10 +163,14 @@ fn condition(value: &str, is_text: bool, limit: &Limit) -> String {
         }
         Limit::RealDay => format!("{value} NOT GLOB '0000*'"),
         Limit::Precision(digits) => format!("{decimals} <= {digits}"),
-        Limit::Span("00:00:00", most) => format!("{value} GLOB '[0-9][0-9]:*' AND {value} <= '{most}'"),
+        Limit::Span("00:00:00", most) => {
+            format!("{value} GLOB '[0-9][0-9]:*' AND {value} <= '{most}'")
+        }
         Limit::Span(_, most) => {
             format!("ltrim({value}, '-') GLOB '??:*' OR ltrim({value}, '-') <= '{most}'")
         }
-        Limit::NotNull | Limit::Double | Limit::Unknown | Limit::JsonWithShortNumbers => "1".to_owned(),
+        Limit::NotNull | Limit::Double | Limit::Unknown | Limit::JsonWithShortNumbers => {
+            "1".to_owned()
+        }
     }
 }

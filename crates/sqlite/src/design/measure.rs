@@ -24,7 +24,8 @@ const CLASSES: [&str; 4] = ["an integer", "a real", "text", "a blob"];
 pub fn hint(type_name: &str) -> Kind {
     let name = type_name.to_ascii_uppercase();
     let has = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
-    let sizes: Vec<u16> = name.split(['(', ',', ')']).filter_map(|it| it.trim().parse().ok()).collect();
+    let sizes: Vec<u16> =
+        name.split(['(', ',', ')']).filter_map(|it| it.trim().parse().ok()).collect();
     let calendar = Calendar::FourDigits;
     match sizes[..] {
         _ if has(&["INT"]) => INTEGER,
@@ -51,14 +52,19 @@ struct Seen {
 }
 
 /// Replaces the hints in `columns`, which are all of the table's, where the rows defy them.
-pub fn correct(connection: &Connection, relation: &Relation, columns: &mut [ColumnDesign]) -> Outcome<()> {
+pub fn correct(
+    connection: &Connection,
+    relation: &Relation,
+    columns: &mut [ColumnDesign],
+) -> Outcome<()> {
     let names = column_list(columns.iter().map(|column| column.name.as_str()));
     let (table, rowid) = (quote_ident(&relation.name), relation.rowid.unwrap_or("NULL"));
     let rest = match relation.rowid {
         Some(_) => format!("{rowid} >= ?1 ORDER BY {rowid} LIMIT {ROWS_PER_STATEMENT}"),
         None => "?1".to_owned(),
     };
-    let mut query = connection.prepare(&format!("SELECT {names}, {rowid} FROM {table} WHERE {rest}"))?;
+    let mut query =
+        connection.prepare(&format!("SELECT {names}, {rowid} FROM {table} WHERE {rest}"))?;
     let (mut seen, mut next) = (vec![Seen::default(); columns.len()], Some(i64::MIN));
     while let Some(start) = next.take() {
         let mut rows = query.query([start])?;
@@ -77,7 +83,8 @@ pub fn correct(connection: &Connection, relation: &Relation, columns: &mut [Colu
 impl Seen {
     fn note(&mut self, value: ValueRef<'_>, rowid: Option<i64>, hint: &Kind) {
         let is_number = matches!(hint, Kind::Boolean | Kind::Decimal(_));
-        let holds = |number: &dyn ToString| is_number && fit(number.to_string().as_bytes(), hint).is_ok();
+        let holds =
+            |number: &dyn ToString| is_number && fit(number.to_string().as_bytes(), hint).is_ok();
         let (class, fits) = match value {
             ValueRef::Null => return,
             ValueRef::Integer(number) => (0, *hint == INTEGER || holds(&number)),
@@ -100,14 +107,18 @@ impl Seen {
             [false, false, false, true] => BLOB,
             _ => {
                 let example = |(class, first): (&str, Option<Option<i64>>)| {
-                    Some(first?.map_or(class.to_owned(), |rowid| format!("{class} (rowid {rowid})")))
+                    Some(
+                        first?.map_or(class.to_owned(), |rowid| format!("{class} (rowid {rowid})")),
+                    )
                 };
-                let examples: Vec<_> = CLASSES.into_iter().zip(self.classes).filter_map(example).collect();
+                let examples: Vec<_> =
+                    CLASSES.into_iter().zip(self.classes).filter_map(example).collect();
                 column.mixture = Some(examples.join(" and "));
                 Kind::Any
             }
         };
-        if matches!(column.kind, Kind::Decimal(digits) if digits.is_none_or(|it| it.precision > EXACT_DIGITS)) {
+        if matches!(column.kind, Kind::Decimal(digits) if digits.is_none_or(|it| it.precision > EXACT_DIGITS))
+        {
             column.limit = Some(Limit::Double);
         }
     }

@@ -2,7 +2,8 @@
 
 use rusqlite::Connection;
 use segue_core::design::{
-    Check, ColumnDesign, Design, Equality, Expr, ForeignKey, Generated, Index, IndexPart, Other, TableDesign, View,
+    Check, ColumnDesign, Design, Equality, Expr, ForeignKey, Generated, Index, IndexPart, Other,
+    TableDesign, View,
 };
 use segue_core::{Selection, TableName};
 
@@ -38,7 +39,11 @@ pub fn design(connection: &Connection, selection: &Selection, measures: bool) ->
         match (object.kind.as_str(), view(connection, object)) {
             ("table" | "index" | "shadow", _) => {}
             (_, Some(view)) => design.views.push(view),
-            _ => design.others.push(Other { label: object.label(), table: Some(object.host_name()), sql: None }),
+            _ => design.others.push(Other {
+                label: object.label(),
+                table: Some(object.host_name()),
+                sql: None,
+            }),
         }
     }
     Ok(design)
@@ -47,7 +52,8 @@ pub fn design(connection: &Connection, selection: &Selection, measures: bool) ->
 /// `None` for a view that does not work, too.
 fn view(connection: &Connection, object: &Object) -> Option<View> {
     let tokens = lexer::tokens(&object.sql);
-    let start = tokens.iter().position(|it| object.kind == "view" && it.depth == 0 && it.is("AS"))?;
+    let start =
+        tokens.iter().position(|it| object.kind == "view" && it.depth == 0 && it.is("AS"))?;
     let sql = "SELECT name FROM pragma_table_info(?1)";
     Some(View {
         name: TableName::new("", &object.name),
@@ -76,7 +82,11 @@ fn columns(connection: &Connection, relation: &Relation) -> Outcome<Vec<ColumnDe
                 ignores_other_case: false,
                 ignores_trailing_spaces: collates("RTRIM"),
             },
-            ..ColumnDesign::new(&attribute.name, Some(type_name), measure::hint(&attribute.type_name))
+            ..ColumnDesign::new(
+                &attribute.name,
+                Some(type_name),
+                measure::hint(&attribute.type_name),
+            )
         }
     };
     Ok(relation.attributes.iter().zip(flags).map(column).collect())
@@ -85,7 +95,9 @@ fn columns(connection: &Connection, relation: &Relation) -> Outcome<Vec<ColumnDe
 /// SQLite takes a name in this place for a string.
 fn default(sql: &str) -> Expr {
     match lexer::tokens(sql)[..] {
-        [name] if sql.starts_with(['"', '`', '[']) => Expr::Own(crate::sql::quote_literal(&name.name())),
+        [name] if sql.starts_with(['"', '`', '[']) => {
+            Expr::Own(crate::sql::quote_literal(&name.name()))
+        }
         _ => Expr::Own(sql.to_owned()),
     }
 }
@@ -100,13 +112,21 @@ fn add_indexes(
     let part = |column, descending| IndexPart { column, descending, prefix: None };
     if relation.is_keyed_by_rowid {
         let parts = relation.key_columns().map(|name| part(name.to_owned(), false)).collect();
-        table.indexes.push(Index { name: "primary".to_owned(), primary: true, unique: true, parts });
+        table.indexes.push(Index {
+            name: "primary".to_owned(),
+            primary: true,
+            unique: true,
+            parts,
+        });
     }
-    let sql = "SELECT name, \"unique\", origin, partial FROM pragma_index_list(?1) ORDER BY seq DESC";
-    let listed: Vec<(String, bool, String, bool)> = rows(connection, sql, [&relation.name], |row| row.try_into())?;
+    let sql =
+        "SELECT name, \"unique\", origin, partial FROM pragma_index_list(?1) ORDER BY seq DESC";
+    let listed: Vec<(String, bool, String, bool)> =
+        rows(connection, sql, [&relation.name], |row| row.try_into())?;
     for (mut name, unique, origin, partial) in listed.into_iter().filter(|it| !is_helper(&it.0)) {
         let sql = "SELECT name, \"desc\", coll FROM pragma_index_xinfo(?1) WHERE key";
-        let terms: Vec<(Option<String>, bool, String)> = rows(connection, sql, [&name], |row| row.try_into())?;
+        let terms: Vec<(Option<String>, bool, String)> =
+            rows(connection, sql, [&name], |row| row.try_into())?;
         let plain = |(column, descending, collation): &(Option<String>, bool, String)| {
             let attribute = relation.attribute(column.as_ref()?)?;
             let is_own = origin == "pk" || attribute.collation.eq_ignore_ascii_case(collation);
@@ -118,15 +138,22 @@ fn add_indexes(
             name = format!("{}_{}_key", relation.name, columns.join("_"));
         }
         match terms.iter().map(plain).collect::<Option<_>>().filter(|_| !partial) {
-            Some(parts) => table.indexes.push(Index { name, primary: origin == "pk", unique, parts }),
-            None => others.push(Other { label: table.label("INDEX", &name), table: Some(table.name.clone()), sql }),
+            Some(parts) => {
+                table.indexes.push(Index { name, primary: origin == "pk", unique, parts })
+            }
+            None => others.push(Other {
+                label: table.label("INDEX", &name),
+                table: Some(table.name.clone()),
+                sql,
+            }),
         }
     }
     Ok(())
 }
 
 fn checks(relation: &Relation, tokens: &[Token<'_>]) -> Vec<Check> {
-    let places = (2..tokens.len()).filter(|&place| tokens[place].depth == 1 && tokens[place].is("CHECK"));
+    let places =
+        (2..tokens.len()).filter(|&place| tokens[place].depth == 1 && tokens[place].is("CHECK"));
     let check = |(number, place): (usize, usize)| {
         let name = match tokens[place - 2].is("CONSTRAINT") {
             true => tokens[place - 1].name(),
@@ -138,7 +165,12 @@ fn checks(relation: &Relation, tokens: &[Token<'_>]) -> Vec<Check> {
     places.enumerate().filter_map(check).collect()
 }
 
-fn foreign_keys(connection: &Connection, relation: &Relation, tokens: &[Token<'_>], all: &[Relation]) -> Outcome<Vec<ForeignKey>> {
+fn foreign_keys(
+    connection: &Connection,
+    relation: &Relation,
+    tokens: &[Token<'_>],
+    all: &[Relation],
+) -> Outcome<Vec<ForeignKey>> {
     // The pragma lists them from the last to the first, and does not say which are deferred.
     let sql = "SELECT id, \"table\", \"from\", \"to\", on_delete, on_update
                FROM pragma_foreign_key_list(?1) ORDER BY id DESC, seq";
@@ -158,7 +190,9 @@ fn foreign_keys(connection: &Connection, relation: &Relation, tokens: &[Token<'_
             parent_columns: named.collect::<Option<_>>().unwrap_or_else(primary),
             on_delete,
             on_update,
-            deferred: clause.windows(2).any(|pair| pair[0].is("INITIALLY") && pair[1].is("DEFERRED")),
+            deferred: clause
+                .windows(2)
+                .any(|pair| pair[0].is("INITIALLY") && pair[1].is("DEFERRED")),
             enforced: false,
         }
     };

@@ -1,7 +1,9 @@
 //! The types and statements that build a table. SQLite cannot add a constraint later.
 
-use segue_core::design::{Check, ColumnDesign, Expr, Index, Shortfall, Spelling, TableDesign, list};
-use segue_core::{Digits, Kind, Phase, Step, TableName};
+use segue_core::design::{
+    Check, ColumnDesign, Expr, Index, Shortfall, Spelling, TableDesign, list,
+};
+use segue_core::{Digits, Kind, Phase, Step};
 
 use super::measure::{BLOB, EXACT_DIGITS, INTEGER, REAL, TEXT};
 use super::spelling::Sql;
@@ -21,7 +23,8 @@ pub fn fit(table: &mut TableDesign) -> Vec<Shortfall> {
             }
             if let Kind::Enum(labels) = &column.kind {
                 let value = Expr::Column { of: None, name: column.name.clone() };
-                let condition = Expr::In(value.into(), labels.iter().cloned().map(Expr::Text).collect());
+                let condition =
+                    Expr::In(value.into(), labels.iter().cloned().map(Expr::Text).collect());
                 table.checks.push(Check { name: format!("{}_labels", column.name), condition });
             }
             (column.type_name, column.kind) = (Some(type_name), kind);
@@ -56,22 +59,18 @@ fn holding(kind: &Kind) -> (String, Kind) {
     }
 }
 
-pub fn creation(table: &TableName, sql: &str) -> Step {
-    Step::new(Phase::Tables, format!("TABLE {table}"), sql)
-        .undone_by(format!("DROP TABLE IF EXISTS {}", Sql.table(table)))
-        .of(table)
-}
-
 pub fn steps(table: &TableDesign) -> Vec<Step> {
     let name = Sql.table(&table.name);
     let mut items: Vec<_> = table.columns.iter().map(column).collect();
     let key = table.primary_key().filter(|_| !table.columns.iter().any(|column| column.numbered));
-    items.extend(key.map(|key| format!("PRIMARY KEY ({})", list(key.columns().map(|it| quote_ident(it))))));
+    items.extend(
+        key.map(|key| format!("PRIMARY KEY ({})", list(key.columns().map(|it| quote_ident(it))))),
+    );
     items.extend(table.checks.iter().map(|check| Sql.check(check)));
     items.extend(table.foreign_keys.iter().map(|key| Sql.foreign_key(key)));
     let (comment, items) = (remark(table.comment.as_deref()), join(items, ",\n  "));
     let sql = format!("CREATE TABLE {name} ({comment}\n  {items}\n) {}", table.options);
-    let mut steps = vec![creation(&table.name, &sql)];
+    let mut steps = vec![Sql.creation(&table.name, &sql)];
     let index = |index: &Index| {
         let is_key = table.key().is_some_and(|key| key.name == index.name);
         let (unique, parts) = (if index.unique { "UNIQUE " } else { "" }, Sql.index_parts(index));
@@ -96,7 +95,11 @@ fn column(column: &ColumnDesign) -> String {
     match &column.default {
         // As a number it would be rounded, and then spelled in SQLite's way.
         Some(Expr::Number(number)) if column.kind == TEXT => {
-            let plain = if number.contains('.') { number.trim_end_matches('0').trim_end_matches('.') } else { number };
+            let plain = if number.contains('.') {
+                number.trim_end_matches('0').trim_end_matches('.')
+            } else {
+                number
+            };
             sql += &format!(" DEFAULT '{plain}'");
         }
         Some(default) if default.is_literal() => sql += &format!(" DEFAULT {}", Sql.expr(default)),
@@ -116,11 +119,14 @@ fn on_update_step(table: &TableDesign) -> Option<Step> {
     let stamped = || table.columns.iter().filter(|column| column.on_update.is_some());
     let update = |column: &ColumnDesign| {
         let (own, now) = (quote_ident(&column.name), Sql.expr(column.on_update.as_ref()?));
-        Some(format!("UPDATE {name} SET {own} = {now} WHERE _rowid_ = NEW._rowid_ AND NEW.{own} IS OLD.{own};"))
+        Some(format!(
+            "UPDATE {name} SET {own} = {now} WHERE _rowid_ = NEW._rowid_ AND NEW.{own} IS OLD.{own};"
+        ))
     };
     let others = table.columns.iter().filter(|it| it.on_update.is_none() && it.generated.is_none());
     let changes = others.map(|it| format!("NEW.{0} IS NOT OLD.{0}", quote_ident(&it.name)));
-    let changes = Some(join(changes, " OR ")).filter(|it| !it.is_empty() && stamped().next().is_some())?;
+    let changes =
+        Some(join(changes, " OR ")).filter(|it| !it.is_empty() && stamped().next().is_some())?;
     let sql = format!(
         "CREATE TRIGGER {} AFTER UPDATE ON {name} WHEN {changes} BEGIN {} END",
         quote_ident(&format!("{}_on_update", table.name.name)),

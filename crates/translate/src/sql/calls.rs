@@ -11,10 +11,15 @@ use super::{Translated, unknown};
 /// A plain call's name in lower case, and its arguments. `count(*)` has none.
 pub fn plain_call(function: &ast::Function) -> Translated<(String, Vec<&ast::Expr>)> {
     let name = function.name.to_string().to_lowercase();
-    let has_clauses = function.over.is_some() || function.filter.is_some() || !function.within_group.is_empty();
+    let has_clauses =
+        function.over.is_some() || function.filter.is_some() || !function.within_group.is_empty();
     let arguments = match &function.args {
         FunctionArguments::None if !has_clauses => &[][..],
-        FunctionArguments::List(list) if !has_clauses && list.duplicate_treatment.is_none() && list.clauses.is_empty() => &list.args,
+        FunctionArguments::List(list)
+            if !has_clauses && list.duplicate_treatment.is_none() && list.clauses.is_empty() =>
+        {
+            &list.args
+        }
         _ => return unknown(function),
     };
     let mut plain = Vec::new();
@@ -40,23 +45,33 @@ impl Scope<'_> {
         let is_ordered = |class: Class| class.is_number() || class >= Class::Date;
         match (name.as_str(), &arguments[..]) {
             ("coalesce" | "ifnull", [_, _, ..]) => over("coalesce", &|_| true),
-            ("nullif", [value, other]) => {
-                choice(vec![self.compare(value, "=", other)?], vec![Class::Null.of_value(Expr::Null), self.value(value)?])
+            ("nullif", [value, other]) => choice(
+                vec![self.compare(value, "=", other)?],
+                vec![Class::Null.of_value(Expr::Null), self.value(value)?],
+            ),
+            ("if" | "iif", [test, then, otherwise]) => {
+                choice(vec![self.condition(test)?], self.values([*then, otherwise])?)
             }
-            ("if" | "iif", [test, then, otherwise]) => choice(vec![self.condition(test)?], self.values([*then, otherwise])?),
             ("abs", [_]) => over("abs", &Class::is_number),
-            ("sum", [_]) => over("sum", &|class| class.is_number() && (class != Class::Decimal || self.has_decimals())),
+            ("sum", [_]) => over("sum", &|class| {
+                class.is_number() && (class != Class::Decimal || self.has_decimals())
+            }),
             ("min", [_]) => over("min", &is_ordered),
             ("max", [_]) => over("max", &is_ordered),
             ("count", []) => Ok(Class::Integer.of_value(Expr::Call(Function::CountRows, vec![]))),
-            ("count", [value]) => Ok(Class::Integer.of_value(self.value(value)?.expr.pass_to("count"))),
+            ("count", [value]) => {
+                Ok(Class::Integer.of_value(self.value(value)?.expr.pass_to("count")))
+            }
             ("json_valid", [text]) if self.relations.iter().all(|it| it.alias.is_none()) => {
                 Ok(Class::Truth.of_value(Expr::Call(Function::IsJson, vec![self.text(text)?.expr])))
             }
             ("concat", [_, ..]) if is_mysql => self.concat(arguments.iter().copied()),
             // MySQL's `length` counts bytes.
-            ("char_length" | "character_length" | "length", [text]) if name != "length" || !is_mysql => {
-                Ok(Class::Integer.of_value(Expr::Call(Function::CharLength, vec![self.text(text)?.expr])))
+            ("char_length" | "character_length" | "length", [text])
+                if name != "length" || !is_mysql =>
+            {
+                Ok(Class::Integer
+                    .of_value(Expr::Call(Function::CharLength, vec![self.text(text)?.expr])))
             }
             // Engines agree on these only for the most common letters.
             ("lower" | "lcase", [text]) if !self.is_stored => self.of_text("lower", text),
@@ -72,7 +87,10 @@ impl Scope<'_> {
         let value = self.value(expr)?;
         // PostgreSQL would not store a label as text, since labels can be renamed.
         let is_refused = self.is_stored && value.class == Class::Label;
-        value.taken_as(Class::Text).filter(|_| !is_refused).map_or_else(|| unknown(&format!("{expr} as text")), Ok)
+        value
+            .taken_as(Class::Text)
+            .filter(|_| !is_refused)
+            .map_or_else(|| unknown(&format!("{expr} as text")), Ok)
     }
 
     pub fn of_text(&self, function: &'static str, expr: &ast::Expr) -> Translated {

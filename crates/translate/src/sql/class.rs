@@ -88,7 +88,8 @@ impl Typed {
 
 /// Whether `text` is the first `length` characters of a date and a time.
 fn is_moment(text: &str, length: usize) -> bool {
-    let fits = |(c, wanted): (char, char)| if wanted == '9' { c.is_ascii_digit() } else { c == wanted };
+    let fits =
+        |(c, wanted): (char, char)| if wanted == '9' { c.is_ascii_digit() } else { c == wanted };
     let has_zero = text.starts_with("0000") || text.contains("-00");
     text.len() == length && text.chars().zip("9999-99-99 99:99:99".chars()).all(fits) && !has_zero
 }
@@ -99,11 +100,15 @@ pub fn unify(values: Vec<Typed>) -> Translated<(Vec<Expr>, Class, Equality)> {
     let of_columns = values.iter().filter(|it| !it.expr.is_literal()).map(|it| it.class).max();
     let class = match of_columns.filter(|class| !class.is_number()).or(classes().max()) {
         Some(Class::Label) => Class::Text,
-        Some(Class::Opaque) => return Err("it computes with a type that engines treat differently".into()),
+        Some(Class::Opaque) => {
+            return Err("it computes with a type that engines treat differently".into());
+        }
         class => class.unwrap_or(Class::Null),
     };
-    let equality = values.iter().map(|it| it.equality).find(|it| !it.is_exact()).unwrap_or_default();
+    let equality =
+        values.iter().map(|it| it.equality).find(|it| !it.is_exact()).unwrap_or_default();
     let exprs = values.into_iter().map(|value| Some(value.taken_as(class)?.expr));
-    let exprs = exprs.collect::<Option<_>>().ok_or("it mixes types, which engines convert differently")?;
+    let exprs =
+        exprs.collect::<Option<_>>().ok_or("it mixes types, which engines convert differently")?;
     Ok((exprs, class, equality))
 }

@@ -10,7 +10,12 @@ use super::class::Class;
 use super::scope::{Scope, number_of};
 use super::{Translated, bare, unknown};
 
-pub fn translate(scope: &Scope, expr: &ast::Expr, from: &ColumnDesign, to: &ColumnDesign) -> Translated<Expr> {
+pub fn translate(
+    scope: &Scope,
+    expr: &ast::Expr,
+    from: &ColumnDesign,
+    to: &ColumnDesign,
+) -> Translated<Expr> {
     if let Some(function) = generator(scope, expr, &from.kind, &to.kind) {
         return Ok(Expr::Call(function, Vec::new()));
     }
@@ -19,7 +24,9 @@ pub fn translate(scope: &Scope, expr: &ast::Expr, from: &ColumnDesign, to: &Colu
         Some(Some(plain)) => spell(plain, &to.kind).map_or_else(|| unknown(expr), Ok),
         None => {
             let value = scope.value(expr)?.taken_as(Class::of(from, to));
-            value.filter(|it| it.class != Class::Opaque).map_or_else(|| unknown(expr), |it| Ok(it.expr))
+            value
+                .filter(|it| it.class != Class::Opaque)
+                .map_or_else(|| unknown(expr), |it| Ok(it.expr))
         }
     }
 }
@@ -29,16 +36,18 @@ fn generator(scope: &Scope, expr: &ast::Expr, from: &Kind, to: &Kind) -> Option<
     let (name, arguments) = plain_call(function).ok()?;
     let arguments: Vec<_> = arguments.iter().map(ToString::to_string).collect();
     let is_utc = scope.source() == Engine::Sqlite || name.starts_with("utc_");
-    let is_day = match (name.as_str(), &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..]) {
-        ("gen_random_uuid" | "public.uuid_generate_v4" | "uuid", []) => {
-            return matches!(to, Kind::Uuid | Kind::Text { .. }).then_some(Function::RandomUuid);
-        }
-        ("current_timestamp" | "now" | "localtimestamp" | "utc_timestamp", [] | [_])
-        | ("transaction_timestamp" | "statement_timestamp" | "clock_timestamp", [])
-        | ("datetime", ["'now'"]) => false,
-        ("current_date" | "curdate" | "utc_date", []) | ("date", ["'now'"]) => true,
-        _ => return None,
-    };
+    let is_day =
+        match (name.as_str(), &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..]) {
+            ("gen_random_uuid" | "public.uuid_generate_v4" | "uuid", []) => {
+                return matches!(to, Kind::Uuid | Kind::Text { .. })
+                    .then_some(Function::RandomUuid);
+            }
+            ("current_timestamp" | "now" | "localtimestamp" | "utc_timestamp", [] | [_])
+            | ("transaction_timestamp" | "statement_timestamp" | "clock_timestamp", [])
+            | ("datetime", ["'now'"]) => false,
+            ("current_date" | "curdate" | "utc_date", []) | ("date", ["'now'"]) => true,
+            _ => return None,
+        };
     let clock = match (from, to) {
         (_, Kind::Instant { .. }) => Clock::Absolute,
         (Kind::Instant { .. }, _) => Clock::Utc,
@@ -50,7 +59,10 @@ fn generator(scope: &Scope, expr: &ast::Expr, from: &Kind, to: &Kind) -> Option<
         (_, Kind::Text { .. }) if is_day => Some(Function::Today(clock)),
         (_, Kind::Text { .. }) if is_utc => Some(Function::Now { clock, precision: 0 }),
         (_, Kind::DateTime { precision, .. } | Kind::Instant { precision, .. }) if !is_day => {
-            Some(Function::Now { clock, precision: if is_utc && arguments.is_empty() { 0 } else { *precision } })
+            Some(Function::Now {
+                clock,
+                precision: if is_utc && arguments.is_empty() { 0 } else { *precision },
+            })
         }
         _ => None,
     }
@@ -62,10 +74,14 @@ fn constant(scope: &Scope, expr: &ast::Expr, kind: &Kind) -> Option<Option<Vec<u
     let is_postgres = scope.source() == Engine::Postgres;
     Some(Some(match bare(expr) {
         // PostgreSQL prints each constant with a cast to the column's type.
-        ast::Expr::Cast { expr, .. } if is_postgres && matches!(bare(expr), ast::Expr::Value(_)) => {
+        ast::Expr::Cast { expr, .. }
+            if is_postgres && matches!(bare(expr), ast::Expr::Value(_)) =>
+        {
             return constant(scope, expr, kind);
         }
-        ast::Expr::UnaryOp { op: ast::UnaryOperator::Minus, expr } if matches!(bare(expr), ast::Expr::Value(_)) => {
+        ast::Expr::UnaryOp { op: ast::UnaryOperator::Minus, expr }
+            if matches!(bare(expr), ast::Expr::Value(_)) =>
+        {
             [b"-".to_vec(), constant(scope, expr, kind)??].concat()
         }
         ast::Expr::Value(value) => match (&value.value, kind) {
@@ -74,12 +90,14 @@ fn constant(scope: &Scope, expr: &ast::Expr, kind: &Kind) -> Option<Option<Vec<u
             (ast::Value::Number(number, _), _) => number.clone().into_bytes(),
             (ast::Value::SingleQuotedByteStringLiteral(digits), Kind::Bits(_)) => bits(digits)?,
             (ast::Value::HexStringLiteral(hex), Kind::Bytes(_) | Kind::Text { .. }) => unhex(hex)?,
-            (ast::Value::SingleQuotedString(text) | ast::Value::EscapedStringLiteral(text), _) => match kind {
-                Kind::Bits(_) if is_postgres => bits(text)?,
-                Kind::Bytes(_) if is_postgres => unhex(text.strip_prefix("\\x")?)?,
-                Kind::Instant { .. } => text.trim_end_matches("+00").into(),
-                _ => text.clone().into_bytes(),
-            },
+            (ast::Value::SingleQuotedString(text) | ast::Value::EscapedStringLiteral(text), _) => {
+                match kind {
+                    Kind::Bits(_) if is_postgres => bits(text)?,
+                    Kind::Bytes(_) if is_postgres => unhex(text.strip_prefix("\\x")?)?,
+                    Kind::Instant { .. } => text.trim_end_matches("+00").into(),
+                    _ => text.clone().into_bytes(),
+                }
+            }
             _ => return None,
         },
         _ => return None,
@@ -98,9 +116,15 @@ fn spell(plain: Vec<u8>, kind: &Kind) -> Option<Expr> {
     let text = String::from_utf8(plain).ok().filter(|text| !text.contains('\0'))?;
     match kind {
         Kind::Boolean => number_of(&text)?.taken_as(Class::Truth).map(|value| value.expr),
-        Kind::Integer { .. } | Kind::Decimal(_) | Kind::Float { .. } | Kind::Bits(_) => Some(number_of(&text)?.expr),
+        Kind::Integer { .. } | Kind::Decimal(_) | Kind::Float { .. } | Kind::Bits(_) => {
+            Some(number_of(&text)?.expr)
+        }
         Kind::Date(_) | Kind::DateTime { .. } | Kind::Instant { .. } => {
-            let text = if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { &text };
+            let text = if text.contains('.') {
+                text.trim_end_matches('0').trim_end_matches('.')
+            } else {
+                &text
+            };
             let zone = if matches!(kind, Kind::Instant { .. }) { "+00:00" } else { "" };
             fit(text.as_bytes(), kind).ok().map(|()| Expr::Text(format!("{text}{zone}")))
         }

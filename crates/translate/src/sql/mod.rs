@@ -32,7 +32,12 @@ pub enum Use<'a> {
     Check,
 }
 
-pub fn translate(translator: &Translator, pair: &Pair, expression: &Expr, usage: Use) -> Translated<Expr> {
+pub fn translate(
+    translator: &Translator,
+    pair: &Pair,
+    expression: &Expr,
+    usage: Use,
+) -> Translated<Expr> {
     let Expr::Own(sql) = expression else { return Ok(expression.clone()) };
     let engine = translator.source.engine();
     if !translator.mapping.changes_engine() {
@@ -40,7 +45,8 @@ pub fn translate(translator: &Translator, pair: &Pair, expression: &Expr, usage:
             Use::Default(from, to) if from.type_name != to.type_name => {
                 let parsed = parse(engine, sql, |parser| parser.parse_expr());
                 let scope = Scope::new(translator, Vec::new());
-                let plain = parsed.and_then(|parsed| defaults::translate(&scope, &parsed, from, to));
+                let plain =
+                    parsed.and_then(|parsed| defaults::translate(&scope, &parsed, from, to));
                 Ok(plain.unwrap_or_else(|_| expression.clone()))
             }
             Use::Default(..) => Ok(expression.clone()),
@@ -57,7 +63,8 @@ pub fn translate(translator: &Translator, pair: &Pair, expression: &Expr, usage:
         Use::Generated(from, to) => {
             scope.is_stored = true;
             let (value, wanted) = (scope.value(&parsed)?, Class::of(from, to));
-            let is_alike = value.class == wanted || (value.class, wanted) == (Class::Integer, Class::Decimal);
+            let is_alike =
+                value.class == wanted || (value.class, wanted) == (Class::Integer, Class::Decimal);
             match is_alike && wanted != Class::Opaque {
                 true => Ok(value.expr),
                 false => Err("engines may convert its result differently".to_owned()),
@@ -65,7 +72,9 @@ pub fn translate(translator: &Translator, pair: &Pair, expression: &Expr, usage:
         }
     }
     .map_err(|why| match usage {
-        Use::Generated(..) => format!("{why}. The column is a plain one, filled only until the switch"),
+        Use::Generated(..) => {
+            format!("{why}. The column is a plain one, filled only until the switch")
+        }
         _ => why,
     })
 }
@@ -78,7 +87,11 @@ fn dialect(engine: Engine) -> &'static dyn Dialect {
     }
 }
 
-fn parse<T>(engine: Engine, sql: &str, read: impl Fn(&mut Parser) -> Result<T, ParserError>) -> Translated<T> {
+fn parse<T>(
+    engine: Engine,
+    sql: &str,
+    read: impl Fn(&mut Parser) -> Result<T, ParserError>,
+) -> Translated<T> {
     let parsed = Parser::new(dialect(engine)).try_with_sql(sql.trim_end().trim_end_matches(';'));
     let parsed = parsed.and_then(|mut parser| {
         let parsed = read(&mut parser)?;

@@ -22,7 +22,9 @@ impl Scope<'_> {
                     Typed { expr: Expr::Number(number), class, .. } if !number.starts_with('-') => {
                         Ok(class.of_value(Expr::Number(format!("-{number}"))))
                     }
-                    Typed { expr, class, .. } if class.is_number() => Ok(class.of_value(Expr::Prefix("-", expr.into()))),
+                    Typed { expr, class, .. } if class.is_number() => {
+                        Ok(class.of_value(Expr::Prefix("-", expr.into())))
+                    }
                     _ => unknown(expr),
                 };
             }
@@ -40,21 +42,37 @@ impl Scope<'_> {
                 Binary::Plus => return self.arithmetic(left, "+", right),
                 Binary::Minus => return self.arithmetic(left, "-", right),
                 Binary::Multiply => return self.arithmetic(left, "*", right),
-                Binary::StringConcat if self.source() != Engine::MySql => return self.concat([&**left, right]),
+                Binary::StringConcat if self.source() != Engine::MySql => {
+                    return self.concat([&**left, right]);
+                }
                 _ => return unknown(expr),
             },
-            Sql::Between { expr, negated, low, high } => {
-                negate(*negated, self.compare(expr, ">=", low)?.infix("AND", self.compare(expr, "<=", high)?))
+            Sql::Between { expr, negated, low, high } => negate(
+                *negated,
+                self.compare(expr, ">=", low)?.infix("AND", self.compare(expr, "<=", high)?),
+            ),
+            Sql::In { expr, target: ast::InTarget::List(items), negated, .. } => {
+                negate(*negated, self.among(expr, items)?)
             }
-            Sql::In { expr, target: ast::InTarget::List(items), negated, .. } => negate(*negated, self.among(expr, items)?),
-            Sql::AnyOp { left, compare_op: Binary::Eq, right, .. } => self.among(left, elements(right)?)?,
-            Sql::AllOp { left, compare_op: Binary::NotEq, right } => negate(true, self.among(left, elements(right)?)?),
-            Sql::Like { negated, any: false, expr, pattern, escape_char: None } => negate(*negated, self.like(expr, pattern)?),
+            Sql::AnyOp { left, compare_op: Binary::Eq, right, .. } => {
+                self.among(left, elements(right)?)?
+            }
+            Sql::AllOp { left, compare_op: Binary::NotEq, right } => {
+                negate(true, self.among(left, elements(right)?)?)
+            }
+            Sql::Like { negated, any: false, expr, pattern, escape_char: None } => {
+                negate(*negated, self.like(expr, pattern)?)
+            }
             _ => return unknown(expr),
         }))
     }
 
-    pub fn compare(&self, left: &ast::Expr, operator: &'static str, right: &ast::Expr) -> Translated<Expr> {
+    pub fn compare(
+        &self,
+        left: &ast::Expr,
+        operator: &'static str,
+        right: &ast::Expr,
+    ) -> Translated<Expr> {
         let (mut operands, class) = self.comparable(self.values([left, right])?)?;
         if class == Class::Text && !matches!(operator, "=" | "<>") {
             return Err("it depends on the order of text".to_owned());
@@ -64,22 +82,27 @@ impl Scope<'_> {
     }
 
     fn among(&self, value: &ast::Expr, items: &[ast::Expr]) -> Translated<Expr> {
-        let (mut operands, _) = self.comparable(self.values(std::iter::once(value).chain(items))?)?;
+        let (mut operands, _) =
+            self.comparable(self.values(std::iter::once(value).chain(items))?)?;
         Ok(Expr::In(operands.remove(0).into(), operands))
     }
 
     /// The target compares text exactly, so it is told what the source's collation ignores.
     fn comparable(&self, values: Vec<Typed>) -> Translated<(Vec<Expr>, Class)> {
         let (operands, class, equality) = unify(values)?;
-        let has_letters = |it: &Expr| !matches!(it, Expr::Text(text) if !text.contains(char::is_alphabetic));
-        let folds = equality.ignores_ascii_case && operands.iter().filter(|it| has_letters(it)).count() > 1;
+        let has_letters =
+            |it: &Expr| !matches!(it, Expr::Text(text) if !text.contains(char::is_alphabetic));
+        let folds =
+            equality.ignores_ascii_case && operands.iter().filter(|it| has_letters(it)).count() > 1;
         if class != Class::Text || equality == Equality::default() {
             return Ok((operands, class));
         } else if folds && self.is_stored {
             return Err("it depends on a collation".to_owned());
         }
         let fold = |mut operand: Expr| {
-            for (needed, function) in [(equality.ignores_trailing_spaces, "rtrim"), (folds, "lower")] {
+            for (needed, function) in
+                [(equality.ignores_trailing_spaces, "rtrim"), (folds, "lower")]
+            {
                 operand = if needed { operand.pass_to(function) } else { operand };
             }
             operand
@@ -99,7 +122,12 @@ impl Scope<'_> {
         }
     }
 
-    fn arithmetic(&self, left: &ast::Expr, operator: &'static str, right: &ast::Expr) -> Translated {
+    fn arithmetic(
+        &self,
+        left: &ast::Expr,
+        operator: &'static str,
+        right: &ast::Expr,
+    ) -> Translated {
         let (mut operands, class, _) = unify(self.values([left, right])?)?;
         if !class.is_number() || (class == Class::Decimal && !self.has_decimals()) {
             return unknown(&format!("{left} {operator} {right}"));
@@ -115,7 +143,9 @@ impl Scope<'_> {
 /// Of an array that PostgreSQL has made of a list.
 fn elements(expr: &ast::Expr) -> Translated<&[ast::Expr]> {
     match bare(expr) {
-        ast::Expr::Cast { expr, data_type, .. } if data_type.to_string() == "TEXT[]" => elements(expr),
+        ast::Expr::Cast { expr, data_type, .. } if data_type.to_string() == "TEXT[]" => {
+            elements(expr)
+        }
         ast::Expr::Array(array) => Ok(&array.elem),
         _ => unknown(expr),
     }

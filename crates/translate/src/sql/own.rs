@@ -23,7 +23,10 @@ pub fn rename(engine: Engine, pair: &Pair, sql: &str) -> Translated<String> {
             }
             _ => None,
         };
-        match column.map(|column| Ok::<_, String>((column, pair.names([column])?.remove(0)))).transpose()? {
+        match column
+            .map(|column| Ok::<_, String>((column, pair.names([column])?.remove(0))))
+            .transpose()?
+        {
             Some((old, new)) if *old != new => {
                 renamed += &format!("{mark}{}{mark}", new.replace(mark, &mark.repeat(2)));
                 is_changed = true;

@@ -49,7 +49,12 @@ impl Relation {
                 is_derived: from.generated.is_some() || output.is_some_and(|it| it.may_become_null),
             }
         });
-        Self { from: pair.from.name.clone(), to: pair.to.name.clone(), alias, fields: fields.collect() }
+        Self {
+            from: pair.from.name.clone(),
+            to: pair.to.name.clone(),
+            alias,
+            fields: fields.collect(),
+        }
     }
 
     pub fn read(&self, field: &Field) -> Translated {
@@ -97,7 +102,10 @@ impl<'a> Scope<'a> {
         }
     }
 
-    pub fn values<'e>(&self, exprs: impl IntoIterator<Item = &'e ast::Expr>) -> Translated<Vec<Typed>> {
+    pub fn values<'e>(
+        &self,
+        exprs: impl IntoIterator<Item = &'e ast::Expr>,
+    ) -> Translated<Vec<Typed>> {
         exprs.into_iter().map(|expr| self.value(expr)).collect()
     }
 
@@ -124,16 +132,20 @@ impl<'a> Scope<'a> {
             Sql::IsNotNull(operand) => test(operand, "IS NOT NULL"),
             Sql::Cast { expr: inner, data_type, .. } => self.cast(inner, data_type),
             Sql::Function(function) => self.call(function),
-            Sql::Trim { trim_where: None | Some(ast::TrimWhereField::Both), trim_what: None, expr, trim_characters: None } => {
-                self.of_text("trim", expr)
-            }
+            Sql::Trim {
+                trim_where: None | Some(ast::TrimWhereField::Both),
+                trim_what: None,
+                expr,
+                trim_characters: None,
+            } => self.of_text("trim", expr),
             Sql::Case { operand, conditions, else_result, .. } => {
                 let test = |when: &ast::CaseWhen| match operand {
                     Some(operand) => self.compare(operand, "=", &when.condition),
                     None => self.condition(&when.condition),
                 };
                 let tests = conditions.iter().map(test).collect::<Translated<_>>()?;
-                let results = conditions.iter().map(|when| &when.result).chain(else_result.as_deref());
+                let results =
+                    conditions.iter().map(|when| &when.result).chain(else_result.as_deref());
                 choice(tests, self.values(results)?)
             }
             _ => self.operation(expr),
@@ -153,8 +165,12 @@ fn literal(value: &ast::Value) -> Translated {
     Ok(match value {
         ast::Value::Null => Class::Null.of_value(Expr::Null),
         ast::Value::Boolean(truth) => Class::Truth.of_value(Expr::Truth(*truth)),
-        ast::Value::Number(number, _) => return number_of(number).map_or_else(|| unknown(value), Ok),
-        ast::Value::SingleQuotedString(text) | ast::Value::EscapedStringLiteral(text) if !text.contains('\0') => {
+        ast::Value::Number(number, _) => {
+            return number_of(number).map_or_else(|| unknown(value), Ok);
+        }
+        ast::Value::SingleQuotedString(text) | ast::Value::EscapedStringLiteral(text)
+            if !text.contains('\0') =>
+        {
             Class::Text.of_value(Expr::Text(text.clone()))
         }
         _ => return unknown(value),

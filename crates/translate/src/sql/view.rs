@@ -11,7 +11,12 @@ use crate::Translator;
 use crate::pair::Pair;
 use crate::report::Report;
 
-pub fn view_steps(translator: &Translator, views: &[View], pairs: &[Pair], report: &mut Report) -> Vec<Step> {
+pub fn view_steps(
+    translator: &Translator,
+    views: &[View],
+    pairs: &[Pair],
+    report: &mut Report,
+) -> Vec<Step> {
     let mut known: Vec<_> = pairs.iter().map(|pair| Relation::of_table(pair, None)).collect();
     let (mut pending, mut steps): (Vec<_>, _) = (views.iter().collect(), Vec::new());
     // A view may use one that comes later, so those that fail are tried until none more succeeds.
@@ -36,18 +41,26 @@ pub fn view_steps(translator: &Translator, views: &[View], pairs: &[Pair], repor
     }
 }
 
-fn translate(translator: &Translator, view: &View, known: &[Relation]) -> Translated<(Select, Relation)> {
+fn translate(
+    translator: &Translator,
+    view: &View,
+    known: &[Relation],
+) -> Translated<(Select, Relation)> {
     let query = parse(translator.source.engine(), &view.query, |parser| parser.parse_query())?;
-    let ast::SetExpr::Select(select) = &*query.body else { return Err("it is more than one SELECT".into()) };
+    let ast::SetExpr::Select(select) = &*query.body else {
+        return Err("it is more than one SELECT".into());
+    };
     let groups = match &select.group_by {
         ast::GroupByExpr::Expressions(groups, modifiers) if modifiers.is_empty() => groups,
         other => return unknown(other),
     };
-    let is_limited = query.limit_clause.is_some() || query.fetch.is_some() || !query.locks.is_empty();
+    let is_limited =
+        query.limit_clause.is_some() || query.fetch.is_some() || !query.locks.is_empty();
     if is_limited || query.with.is_some() || matches!(select.distinct, Some(ast::Distinct::On(_))) {
         return Err("it has WITH, LIMIT, DISTINCT ON or a lock".to_owned());
     }
-    let mut reader = Reader { scope: Scope::new(translator, Vec::new()), known, sources: Vec::new() };
+    let mut reader =
+        Reader { scope: Scope::new(translator, Vec::new()), known, sources: Vec::new() };
     select.from.iter().try_for_each(|tables| reader.join_all(tables))?;
     let outputs = reader.outputs(&select.projection)?;
     if outputs.len() != view.columns.len() {
@@ -57,11 +70,18 @@ fn translate(translator: &Translator, view: &View, known: &[Relation]) -> Transl
     // Groups and the order may go by an output's name or number.
     let term = |expr: &ast::Expr| {
         let place = match bare(expr) {
-            ast::Expr::Identifier(name) => view.columns.iter().position(|it| scope.is_named(it, name)),
-            ast::Expr::Value(value) => value.to_string().parse::<usize>().ok().map(|it| it.wrapping_sub(1)),
+            ast::Expr::Identifier(name) => {
+                view.columns.iter().position(|it| scope.is_named(it, name))
+            }
+            ast::Expr::Value(value) => {
+                value.to_string().parse::<usize>().ok().map(|it| it.wrapping_sub(1))
+            }
             _ => None,
         };
-        place.and_then(|place| outputs.get(place)).map_or_else(|| scope.value(expr), |it| Ok(it.clone())).map(|it| it.expr)
+        place
+            .and_then(|place| outputs.get(place))
+            .map_or_else(|| scope.value(expr), |it| Ok(it.clone()))
+            .map(|it| it.expr)
     };
     let order = match query.order_by.as_ref().map(|order| &order.kind) {
         Some(ast::OrderByKind::Expressions(order)) => &order[..],
@@ -103,13 +123,17 @@ impl Reader<'_> {
     fn join_all(&mut self, tables: &ast::TableWithJoins) -> Translated<()> {
         match &tables.relation {
             // Parentheses around the joins that come first change nothing.
-            TableFactor::NestedJoin { table_with_joins, alias: None } => self.join_all(table_with_joins)?,
+            TableFactor::NestedJoin { table_with_joins, alias: None } => {
+                self.join_all(table_with_joins)?
+            }
             table => self.add(table)?,
         }
         for join in &tables.joins {
             self.add(&join.relation)?;
             let (how, constraint): (fn(Expr) -> Join, _) = match &join.join_operator {
-                JoinOperator::Join(on) | JoinOperator::Inner(on) | JoinOperator::CrossJoin(on) => (Join::Inner, on),
+                JoinOperator::Join(on) | JoinOperator::Inner(on) | JoinOperator::CrossJoin(on) => {
+                    (Join::Inner, on)
+                }
                 JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => (Join::Left, on),
                 _ => return unknown(join),
             };
@@ -124,7 +148,8 @@ impl Reader<'_> {
     }
 
     fn add(&mut self, table: &TableFactor) -> Translated<()> {
-        let TableFactor::Table { name, alias, args: None, sample: None, partitions, .. } = table else {
+        let TableFactor::Table { name, alias, args: None, sample: None, partitions, .. } = table
+        else {
             return unknown(table);
         };
         let path: Vec<_> = name.0.iter().filter_map(|part| part.as_ident()).collect();
@@ -135,9 +160,14 @@ impl Reader<'_> {
         };
         let is_plain = partitions.is_empty() && alias.iter().all(|alias| alias.columns.is_empty());
         let relation = self.known.iter().find(|it| is_plain && is_meant(&it.from));
-        let relation = relation.ok_or_else(|| format!("it needs {name}, which the target will lack"))?;
+        let relation =
+            relation.ok_or_else(|| format!("it needs {name}, which the target will lack"))?;
         let alias = alias.as_ref().map_or(&relation.from.name, |alias| &alias.name.value).clone();
-        self.sources.push(Source { table: relation.to.clone(), alias: alias.clone(), join: Join::Cross });
+        self.sources.push(Source {
+            table: relation.to.clone(),
+            alias: alias.clone(),
+            join: Join::Cross,
+        });
         self.scope.relations.push(Relation { alias: Some(alias), ..relation.clone() });
         Ok(())
     }
@@ -146,7 +176,9 @@ impl Reader<'_> {
         let mut outputs = Vec::new();
         for item in items {
             match item {
-                SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => outputs.push(self.scope.value(expr)?),
+                SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => {
+                    outputs.push(self.scope.value(expr)?)
+                }
                 SelectItem::Wildcard(_) => {
                     for relation in &self.scope.relations {
                         for field in &relation.fields {

@@ -15,21 +15,13 @@ pub use helpers::{
 };
 pub use probe::{DENIED, grant};
 use segue_core::findings::blocker;
-use segue_core::{Finding, Job, Result, Role, Selection, Table};
+use segue_core::{Examination, Finding, Job, Result, Role, Selection, Table};
 use segue_mysqlclient::Error as ClientError;
 
 use crate::MySql;
 use crate::catalog::{Details, describe};
 use crate::error::UNKNOWN_DATABASE;
 use crate::session::Session;
-
-#[derive(Debug, Default)]
-pub struct Examination {
-    pub findings: Vec<Finding>,
-    /// If not, the findings say why nothing more can be learnt.
-    pub usable: bool,
-    pub exists: bool,
-}
 
 /// Runs the checks that need no other side.
 pub async fn examine(db: &MySql, job: Job) -> Result<Examination> {
