@@ -48,9 +48,11 @@ impl Fault {
         };
         let message = format!("{role}: {self}");
         match code {
+            Some(ErrorCode::DatabaseBusy) => {
+                Error::transient(format!("{message}, by a transaction of another connection"))
+            }
             Some(
-                ErrorCode::DatabaseBusy
-                | ErrorCode::DatabaseLocked
+                ErrorCode::DatabaseLocked
                 | ErrorCode::DiskFull
                 | ErrorCode::FileLockingProtocolFailed
                 | ErrorCode::OperationInterrupted

@@ -64,13 +64,16 @@ impl SqliteWriter {
 
 #[async_trait]
 impl Writer for SqliteWriter {
-    async fn load(&mut self, table: &Table, rows: &mut dyn Rows, _: Load) -> Result<u64> {
+    async fn load(&mut self, table: &Table, rows: &mut dyn Rows, load: Load) -> Result<u64> {
         if rows.format() != PACKED {
             return Err(Error::failed(format!("SQLite cannot load rows as {}", rows.format())));
         }
         let (table, mut count) = (Arc::new(table.clone()), 0);
         // Before the lock is taken: this read may wait for another, whose writer needs the lock.
         let mut next = rows.next().await?;
+        if load == Load::Fill {
+            self.delete(&table, &Part::Whole).await?;
+        }
         while let Some(chunk) = next {
             let table = table.clone();
             let insert = self.run(move |connection, database| {
