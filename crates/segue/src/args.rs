@@ -115,6 +115,8 @@ pub enum Command {
     },
     /// Serve a route to PostgreSQL clients, and hold them during a switch
     Proxy(ProxyArgs),
+    /// Move a generated SQLite shop while it takes orders; needs no server
+    Demo,
 }
 
 #[derive(Args)]

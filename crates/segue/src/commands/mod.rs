@@ -1,3 +1,4 @@
+mod demo;
 mod end;
 mod once;
 mod operate;
@@ -54,6 +55,7 @@ pub async fn run(cli: Cli, output: &Output) -> Result<Exit> {
             end::complete(&stored(name).await?, options, accept, yes, output).await
         }
         Command::Proxy(args) => proxy::proxy(open_store(control).await?, args, output).await,
+        Command::Demo => demo::demo(output).await,
         Command::Abort { name, keep_data, yes } => {
             end::abort(&stored(name).await?, keep_data, yes, output).await
         }

@@ -55,6 +55,13 @@ impl Output {
         if self.json { print_json(value) } else { print(&text::printable(&text())) }
     }
 
+    /// A line on the way to a result, which JSON leaves out.
+    pub fn narrate(&self, line: &str) {
+        if !self.json {
+            print(line);
+        }
+    }
+
     pub fn clear_screen_if(&self, watching: bool) {
         if watching && !self.json {
             print(if std::io::stdout().is_terminal() { "\x1b[2J\x1b[H" } else { "" });
