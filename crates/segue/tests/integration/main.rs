@@ -28,6 +28,7 @@ mod slots;
 mod snapshot;
 mod source_health;
 mod spec;
+mod sqlite;
 mod stream;
 mod support;
 mod switching;

@@ -6,6 +6,8 @@ mod scenarios;
 
 use std::collections::BTreeMap;
 
+use segue_testkit::Failure;
+
 pub type Rows = BTreeMap<i64, String>;
 
 /// A write that a fence refused. Any other failure panics.
@@ -41,6 +43,14 @@ pub trait TestDatabase: Sized {
     fn leftovers(&self) -> Vec<String>;
 }
 
+fn outcome(result: Result<(), Failure>) -> Result<(), Fenced> {
+    match result {
+        Ok(()) => Ok(()),
+        Err(Failure::Fenced) => Err(Fenced),
+        Err(failure) => panic!("a write failed: {failure:?}"),
+    }
+}
+
 macro_rules! conformance {
     ($database:ty) => {
         conformance!($database:
@@ -68,3 +78,4 @@ macro_rules! conformance {
 // After the macro, which they use.
 mod mysql;
 mod postgres;
+mod sqlite;

@@ -1,7 +1,7 @@
+use segue_testkit::AnyDatabase;
 use segue_testkit::mysql::{Database, Flavour, Server};
-use segue_testkit::{AnyDatabase, Failure};
 
-use super::{Fenced, Rows, TestDatabase};
+use super::{Fenced, Rows, TestDatabase, outcome};
 
 /// From MySQL 8.4 to 9, or from MariaDB to MariaDB.
 pub struct Side<const MARIADB: bool>(Database);
@@ -59,13 +59,5 @@ impl<const MARIADB: bool> TestDatabase for Side<MARIADB> {
 
     fn leftovers(&self) -> Vec<String> {
         self.0.leftovers()
-    }
-}
-
-fn outcome(result: Result<(), Failure>) -> Result<(), Fenced> {
-    match result {
-        Ok(()) => Ok(()),
-        Err(Failure::Fenced) => Err(Fenced),
-        Err(failure) => panic!("a write failed: {failure:?}"),
     }
 }
