@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use segue_core::Result;
 use segue_mysqlclient::Row;
 
-use super::{Action, Attribute, Details, ForeignKey, Index, IndexPart};
+use super::{Action, Attribute, Details, ForeignKey, Index, IndexPart, labels};
 use crate::helpers::is_helper;
 use crate::session::Session;
 
@@ -52,6 +52,12 @@ pub async fn describe(session: &mut Session) -> Result<BTreeMap<String, Details>
     });
     // One that was dropped between two of the queries.
     tables.retain(|_, table| !table.attributes.is_empty());
+    for (name, table) in &mut tables {
+        for column in table.attributes.iter_mut().filter(|it| labels::may_be_misprinted(it)) {
+            let mended = labels::mend(session, name, column).await;
+            mended.map_err(|error| error.context(format!("cannot read the labels in {name}")))?;
+        }
+    }
     Ok(tables)
 }
 

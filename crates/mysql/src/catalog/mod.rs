@@ -2,6 +2,7 @@ mod attribute;
 mod counters;
 mod describe;
 mod details;
+mod labels;
 mod objects;
 mod stamp;
 

@@ -38,12 +38,10 @@ async fn rewrite_triggers(
     epoch: Option<Epoch>,
     is_moved: impl Fn(&str) -> bool,
 ) -> Result<()> {
-    let triggers = triggers(&mut db.session().await?, is_moved).await?;
-    for (index, trigger) in triggers.iter().enumerate() {
+    for trigger in triggers(&mut db.session().await?, is_moved).await? {
         if !trigger.is_settled_as(epoch.is_some()) {
             let mut session = writer(db, epoch).await?;
-            let done =
-                trigger.rewrite(&mut session, epoch.is_some(), triggers.get(index + 1)).await;
+            let done = trigger.rewrite(&mut session, epoch.is_some()).await;
             done.map_err(|error| explain(error, "trigger", &trigger.name, &trigger.definer))?;
         }
     }

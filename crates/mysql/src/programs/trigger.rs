@@ -1,4 +1,5 @@
 use segue_core::{Error, Result};
+use segue_mysqlclient::Row;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Context, GUARD_END, encoded, quote_definer, trim_body};
@@ -29,6 +30,8 @@ pub struct Trigger {
     /// Whether it has a guard now; `None` if a crash has left only its stand-in.
     is_guarded: Option<bool>,
     has_stand_in: bool,
+    /// The trigger that fires after it, which may be one of Segue's.
+    next: Option<String>,
 }
 
 /// The users' triggers on the tables that are `wanted`, table by table in the order of firing.
@@ -38,7 +41,13 @@ pub async fn triggers(
 ) -> Result<Vec<Trigger>> {
     let is_stand_in =
         |name: &str| name.strip_prefix(PREFIX).is_some_and(|n| n.starts_with(STAND_IN));
-    let mut rows = session.rows(LISTING).await?;
+    let all = session.rows(LISTING).await?;
+    let next = |row: &Row| {
+        let alike =
+            all.iter().filter(|it| (1..=3).all(|column| it.text(column) == row.text(column)));
+        alike.skip_while(|it| it.text(0) != row.text(0)).nth(1).map(|it| it.text(0).to_owned())
+    };
+    let mut rows: Vec<_> = all.iter().collect();
     rows.retain(|row| wanted(row.text(1)) && (!is_helper(row.text(0)) || is_stand_in(row.text(0))));
     rows.sort_by(|a, b| [1, 2, 3].map(|n| a.text(n)).cmp(&[1, 2, 3].map(|n| b.text(n))));
     // The catalog's own copy of a body has lost its quoting.
@@ -70,6 +79,7 @@ pub async fn triggers(
                 body: body.to_owned(),
                 is_guarded,
                 has_stand_in: is_guarded.is_none(),
+                next: next(row),
             }),
         }
     }
@@ -114,14 +124,8 @@ impl Trigger {
         self.is_guarded == Some(guarded) && !self.has_stand_in
     }
 
-    /// Adds or removes the guard. `next` is the trigger that is listed after this one. The session
-    /// is left with other settings.
-    pub async fn rewrite(
-        &self,
-        session: &mut Session,
-        guarded: bool,
-        next: Option<&Self>,
-    ) -> Result<()> {
+    /// Adds or removes the guard. The session is left with other settings.
+    pub async fn rewrite(&self, session: &mut Session, guarded: bool) -> Result<()> {
         let body = if guarded { self.guarded_body() } else { self.body.clone() };
         let definer = format!("DEFINER = {}", quote_definer(&self.definer));
         session.discard();
@@ -129,11 +133,7 @@ impl Trigger {
         if !session.is_mariadb() {
             return self.replace_in_steps(session, &definer, &body).await;
         }
-        let fires_next = |it: &&Self| {
-            (&it.table, &it.timing, &it.event) == (&self.table, &self.timing, &self.event)
-        };
-        let order =
-            next.filter(fires_next).map(|it| format!("PRECEDES {} ", quote_ident(&it.name)));
+        let order = self.next.as_ref().map(|next| format!("PRECEDES {} ", quote_ident(next)));
         let trigger = self.named(&self.name, &order.unwrap_or_default(), &body);
         let sql = encoded(session, &format!("CREATE OR REPLACE {definer} {trigger}")).await?;
         session.run_politely(sql).await
