@@ -105,7 +105,14 @@ pub async fn follow<S: Sink + 'static>(
     let (requests, pending) = mpsc::channel(1);
     let (reached, watched) = watch::channel(start.position);
     let room = Arc::new(Semaphore::new(QUEUE_BYTES as usize));
-    let pump = Pump { from: term.from.clone(), changes, unread: VecDeque::new(), items, room };
+    let pump = Pump {
+        from: term.from.clone(),
+        changes,
+        unread: VecDeque::new(),
+        passed: Some(start.position),
+        items,
+        room,
+    };
     let mut task = JoinSet::new();
     task.spawn(pump.run(pending));
 
@@ -151,6 +158,8 @@ struct Pump {
     changes: Box<dyn Changes>,
     /// Blocks that an alignment has looked at and not passed on.
     unread: VecDeque<Block>,
+    /// Where the blocks that were passed on end, unless that is inside a transaction.
+    passed: Option<Position>,
     items: mpsc::UnboundedSender<Item>,
     room: Arc<Semaphore>,
 }
@@ -181,6 +190,7 @@ impl Pump {
     }
 
     async fn pass_on(&mut self, block: Block) -> Result<()> {
+        self.passed = block.end.map(|end| end.position);
         let size = (block.bytes.len() + BLOCK_OVERHEAD_BYTES).min(QUEUE_BYTES as usize);
         let room = self.room.clone().acquire_many_owned(size as u32).await.map_err(|_| ended())?;
         self.items
@@ -211,6 +221,10 @@ impl Pump {
         snapshot: &dyn Snapshot,
         mark: Position,
     ) -> Result<Position> {
+        // An idle log may never send another block.
+        if let Some(passed) = self.passed.filter(|passed| *passed >= mark) {
+            return Ok(passed);
+        }
         loop {
             let mut block = self.next().await?;
             let rest = block.split_before(|id, _| !snapshot.contains(id));
