@@ -4,7 +4,7 @@ use segue_core::{Finding, Result, Severity};
 use segue_wire::binlog::Declared;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::catalog::{Attribute, Class, Details};
+use crate::catalog::{Attribute, Class, Details, true_labels};
 use crate::session::Session;
 use crate::sql::{join, quote_ident, table_name};
 
@@ -48,31 +48,17 @@ fn unreadable(table: &Details, Attribute { name, column_type, class, .. }: &Attr
     )
 }
 
-/// The catalog spoils labels that are not within utf8mb3, so the server is then asked for each.
+/// The catalog spoils labels that are not text.
 async fn labels(
     session: &mut Session,
     table: &Details,
     column: &Attribute,
 ) -> Result<Vec<Vec<u8>>> {
     let is_binary = column.charset.as_deref().is_none_or(|charset| charset == "binary");
-    if column.labels.is_empty() || !(is_binary || column.column_type.contains('?')) {
-        return Ok(column.labels.iter().map(|label| label.clone().into_bytes()).collect());
+    if is_binary && !column.labels.is_empty() {
+        return true_labels(session, &table.name, column).await;
     }
-    let number =
-        |index: usize| if column.class == Class::Set { 1 << index } else { index as u64 + 1 };
-    let values = (0..column.labels.len()).map(|index| format!("({index}, {})", number(index)));
-    let sql = format!(
-        "CREATE TEMPORARY TABLE _segue_labels (place int PRIMARY KEY)
-           SELECT 0 AS place, {} AS label FROM {} LIMIT 0;
-         INSERT INTO _segue_labels (place, label) VALUES {};
-         SELECT label FROM _segue_labels ORDER BY place; DROP TEMPORARY TABLE _segue_labels",
-        quote_ident(&column.name),
-        quote_ident(&table.name),
-        join(values, ", ")
-    );
-    session.discard();
-    let rows = session.run(sql).await?.swap_remove(2).rows;
-    Ok(rows.iter().map(|row| row.bytes(0).unwrap_or_default().to_vec()).collect())
+    Ok(column.labels.iter().map(|label| label.clone().into_bytes()).collect())
 }
 
 /// Of the columns' names, types and order.

@@ -15,6 +15,7 @@ pub use describe::describe;
 pub use details::{
     Action, Details, ForeignKey, Index, IndexPart, attribute, details, written_attributes,
 };
+pub use labels::true_labels;
 pub use objects::{Object, Objects, show_create};
 use segue_core::{Catalog, Counter, Definitions, Part, Result, Split, Table, TableName, Timeline};
 

@@ -63,6 +63,12 @@ impl Script {
             self.push(value).push(" <=> NULL");
             return;
         };
+        if is_exact && column.class == Class::Float && matches!(bytes, b"0e0" | b"-0e0") {
+            // Tells the two zeros apart. Beside an equality, the server would put the constant in.
+            let sign = if bytes[0] == b'-' { '<' } else { '>' };
+            self.push(&format!("ABS({value}) = 0 AND ATAN2({value}, -1) {sign} 0"));
+            return;
+        }
         let compares_bytes = match column.class {
             Class::Json | Class::Spatial => true,
             Class::Text => is_exact,
@@ -76,10 +82,6 @@ impl Script {
         }
         if compares_bytes {
             self.push("CAST(").push(value).push(" AS BINARY) = ").binary(bytes);
-        } else if is_exact && column.class == Class::Float && bytes.ends_with(b"0e0") {
-            // Tells the two zeros apart.
-            let sign = if bytes.starts_with(b"-") { '<' } else { '>' };
-            self.push(&format!(" AND ATAN2({value}, -1) {sign} 0"));
         }
     }
 

@@ -62,11 +62,12 @@ impl TableWriter<'_> {
     }
 
     fn is_loadable(&self, row: Row<'_>) -> bool {
-        let is_json = |column: &&Attribute| column.class == Class::Json;
-        let needs_sql = |(column, cell): (&&Attribute, Cell<'_>)| {
-            is_json(column) && matches!(cell, Cell::Value(text) if has_fragile_numbers(text))
-        };
-        !self.columns.iter().any(is_json) || !self.columns.iter().zip(row.cells()).any(needs_sql)
+        self.columns.iter().zip(row.cells()).all(|(column, cell)| match cell {
+            Cell::Value(text) if column.class == Class::Json => !has_fragile_numbers(text),
+            // MariaDB would number the row anew if the statement has assignments.
+            Cell::Value(b"0" | b"0e0") => !column.is_auto_increment(),
+            _ => true,
+        })
     }
 
     /// Returns false, with nothing written, unless every row arrived without a warning.

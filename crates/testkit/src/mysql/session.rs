@@ -71,7 +71,7 @@ impl AnyDatabase for Database {
     }
 
     fn tamper(&self, workflow: &str, sql: &str) {
-        self.execute(&format!("SET @segue_writer = '{workflow}'; {sql}"));
+        self.execute(&format!("SET @_segue_writer = '{workflow}'; {sql}"));
     }
 }
 
