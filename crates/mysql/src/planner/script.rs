@@ -47,16 +47,20 @@ impl Script<'_> {
             let undo = Some(format!("DROP TABLE IF EXISTS {quoted}"));
             steps.push(Step { undo, ..step(Phase::Tables, "TABLE", create) });
 
-            // One statement reads the table once for all of its indexes.
-            let foreign_keys = parts.foreign_keys.iter().map(|key| key.clause.clone()).collect();
-            for (phase, kind, clauses) in [
-                (Phase::Indexes, "INDEXES OF", &parts.indexes),
-                (Phase::Constraints, "FOREIGN KEYS OF", &foreign_keys),
-            ] {
-                let additions =
-                    join(clauses.iter().map(|it| format!("ADD {}", clause(it))), ",\n  ");
-                let alter = format!("ALTER TABLE {quoted}\n  {additions}");
-                steps.extend((!clauses.is_empty()).then(|| step(phase, kind, alter)));
+            let add = |clauses: &[&String]| {
+                let additions = clauses.iter().map(|it| format!("ADD {}", clause(it)));
+                format!("ALTER TABLE {quoted}\n  {}", join(additions, ",\n  "))
+            };
+            // One statement reads the table once for all its indexes, but takes one FULLTEXT only.
+            let mut indexes: Vec<_> = parts.indexes.iter().collect();
+            indexes.sort_by_key(|index| index.starts_with("FULLTEXT"));
+            let groups = indexes.chunk_by(|index, _| !index.starts_with("FULLTEXT"));
+            if !indexes.is_empty() {
+                steps.push(step(Phase::Indexes, "INDEXES OF", join(groups.map(add), ";\n")));
+            }
+            let keys: Vec<_> = parts.foreign_keys.iter().map(|key| &key.clause).collect();
+            if !keys.is_empty() {
+                steps.push(step(Phase::Constraints, "FOREIGN KEYS OF", add(&keys)));
             }
         }
         steps.sort_by_key(|step| step.phase as u8);

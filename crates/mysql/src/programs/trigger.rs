@@ -4,6 +4,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Context, GUARD_END, encoded, quote_definer, trim_body};
 use crate::catalog::show_create;
+use crate::error::Classify;
 use crate::helpers::{PREFIX, WRITER_VARIABLE, is_helper};
 use crate::lexer::split_after;
 use crate::session::Session;
@@ -12,6 +13,7 @@ use crate::sql::{quote_bytes, quote_ident, unhex};
 const LISTING: &str = "
     SELECT trigger_name, event_object_table, action_timing, event_manipulation, definer
     FROM information_schema.triggers WHERE trigger_schema = DATABASE() ORDER BY action_order";
+const NO_SUCH_NEIGHBOUR: u16 = 3011;
 const STAND_IN: &str = "standin";
 
 #[derive(Debug, Clone)]
@@ -174,7 +176,11 @@ impl Trigger {
         session.run_politely(lock).await?;
         for step in steps {
             let step = encoded(session, &step).await?;
-            session.run(step).await?;
+            // Having just locked the parent of a cascade, MySQL 9 overlooks its triggers once.
+            match session.batch(&step).await {
+                Err(error) if error.code() == Some(NO_SUCH_NEIGHBOUR) => session.run(step).await?,
+                result => result.classify(session.role())?,
+            };
         }
         Ok(())
     }

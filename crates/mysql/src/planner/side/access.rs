@@ -76,7 +76,7 @@ pub async fn check_writing(db: &MySql, tables: &[Table]) -> Result<Vec<Finding>>
         let Some(column) = details(table).stored().next() else { continue };
         let (name, column) = (qualified(&table.name), quote_ident(&column.name));
         let sql = format!(
-            "INSERT INTO {name} ({column}) SELECT {column} FROM {name} WHERE FALSE;
+            "INSERT IGNORE INTO {name} ({column}) SELECT {column} FROM {name} WHERE FALSE;
              UPDATE {name} SET {column} = {column} WHERE FALSE; DELETE FROM {name} WHERE FALSE"
         );
         if let Some(error) = attempt(&mut session, sql).await? {

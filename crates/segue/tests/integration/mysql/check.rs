@@ -84,7 +84,7 @@ fn a_reader_can_copy_into_a_database_that_its_writer_owns_and_hears_what_it_cann
         fixture.to = account_with(&fixture.target, "ALL");
         let output = fixture.once("check", &["--copy", "--json"]).exits(1).says("unrehearsed");
         assert_eq!(stopping(&output), ["hidden:events", "hidden:routines", "hidden:triggers"]);
-        fixture.once("check", &[]).exits(1).says("helpers:source");
+        fixture.once("check", &["--json"]).exits(1).says("helpers:source");
 
         fixture.once("copy", &["--accept=hidden"]).ok();
         assert_same_rows(&fixture.source, &fixture.target);
