@@ -38,6 +38,8 @@ pub struct MySql {
     readers: Arc<Pool>,
     writers: Arc<Pool>,
     bookmarks: Arc<capture::Bookmarks>,
+    /// Has an open stream say where it is, even if the log is quiet.
+    marks: tokio::sync::watch::Sender<()>,
 }
 
 impl MySql {
@@ -63,7 +65,8 @@ impl MySql {
     ) -> Self {
         let pool = |purpose| Pool::new(config.clone(), role, helpers.clone(), purpose);
         let (readers, writers) = (pool(Purpose::General), pool(Purpose::Writing));
-        Self { config, role, selection, helpers, readers, writers, bookmarks: Arc::default() }
+        let (bookmarks, marks) = Default::default();
+        Self { config, role, selection, helpers, readers, writers, bookmarks, marks }
     }
 
     /// The name of the database.

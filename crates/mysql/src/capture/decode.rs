@@ -18,6 +18,7 @@ pub struct Decoder {
     journal: Arc<Mutex<Journal>>,
     /// What earlier streams delivered.
     delivered: GtidSet,
+    start: Position,
     passed: GtidSet,
     position: Position,
     file: u64,
@@ -42,6 +43,7 @@ impl Decoder {
             out: Output::default(),
             journal,
             delivered: start.passed.clone(),
+            start: Position(start.passed.count()),
             position: Position(passed.count()),
             passed,
             file: 0,
@@ -61,6 +63,19 @@ impl Decoder {
         self.note_announced();
         self.tables.shrink();
         self.out.take()
+    }
+
+    /// Puts out a boundary, unless the open transaction or one yet to be read again will.
+    pub fn repeat_position(&mut self) {
+        if self.open.is_none() {
+            self.reach(None);
+        }
+    }
+
+    fn reach(&mut self, committed_at_micros: Option<i64>) {
+        if self.position >= self.start {
+            self.out.boundary(Boundary { position: self.position, committed_at_micros });
+        }
     }
 
     fn note_announced(&mut self) {
@@ -196,7 +211,6 @@ impl Decoder {
         self.passed.add(&gtid, 1);
         self.position = Position(self.passed.count());
         lock(&self.journal).pass(gtid, self.position);
-        let committed_at_micros = Some(committed_at_micros);
-        self.out.boundary(Boundary { position: self.position, committed_at_micros });
+        self.reach(Some(committed_at_micros));
     }
 }

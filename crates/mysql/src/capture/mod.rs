@@ -57,7 +57,9 @@ impl Capture for MySql {
     }
 
     async fn mark(&self) -> Result<Position> {
-        logged_position(&mut self.session().await?).await
+        let position = logged_position(&mut self.session().await?).await?;
+        self.marks.send_replace(());
+        Ok(position)
     }
 
     async fn position(&self) -> Result<Position> {

@@ -152,9 +152,7 @@ impl Output {
     }
 
     pub fn boundary(&mut self, boundary: Boundary) {
-        if !self.is_repeat {
-            self.out.boundary(boundary);
-        }
+        self.out.boundary(boundary);
     }
 
     pub fn take(&mut self) -> impl Iterator<Item = Block> + use<> {

@@ -8,7 +8,7 @@ use segue_core::{
     Acknowledge, Block, Changes, Checkpoint, Error, Position, Result, Role, Table, TableId,
 };
 use segue_wire::binlog::{Event, EventParser, Payload};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
 use super::cascade::{self, Cascades};
@@ -55,7 +55,8 @@ pub async fn open(
 
     let (sender, blocks) = mpsc::channel(2);
     let horizon = Horizon::look(&mut session).await?;
-    let mut reader = Reader { decoder, session, horizon, unsent_bytes: 0, blocks: sender };
+    let marks = db.marks.subscribe();
+    let mut reader = Reader { decoder, session, horizon, marks, unsent_bytes: 0, blocks: sender };
     let mut tasks = JoinSet::new();
     tasks.spawn(cascade::prune(db.clone()));
     tasks.spawn(async move {
@@ -112,6 +113,7 @@ struct Reader {
     decoder: Decoder,
     session: Session,
     horizon: Horizon,
+    marks: watch::Receiver<()>,
     unsent_bytes: usize,
     blocks: mpsc::Sender<Result<(Block, bool)>>,
 }
@@ -138,10 +140,13 @@ impl Reader {
             }
             event = match dump.buffered().map_err(interrupted)? {
                 Some(event) => event,
-                None => {
+                None => loop {
                     self.send().await?;
-                    dump.next().await.map_err(interrupted)?
-                }
+                    tokio::select! {
+                        event = dump.next() => break event.map_err(interrupted)?,
+                        Ok(()) = self.marks.changed() => self.decoder.repeat_position(),
+                    }
+                },
             };
         }
     }

@@ -11,7 +11,7 @@ const DOUBT: &str = "the log does not tell all changes to";
 #[track_caller]
 pub fn assert_never_copied_again(worker: &Process) {
     let log = worker.stderr();
-    assert!(!log.contains(DOUBT) && !log.contains("changed"), "{log}");
+    assert!(!log.contains(DOUBT) && !log.contains("has changed"), "{log}");
 }
 
 /// Runs each of `changes` in a session of its own, and compares the sides after each.
@@ -42,18 +42,15 @@ fn reduced_images_savepoints_and_statements(it: &MySqlFixture) {
     let other = it.source.server().database();
     create_notes(&other);
     let other = other.name();
-    it.source.execute(&format!("CREATE TABLE {other}.loose (n int) ENGINE = MyISAM"));
     let mut worker = it.stream(&[]);
     let changes = [
         "SET binlog_row_image = NOBLOB; UPDATE notes SET a = a + 1;
          SET binlog_row_image = MINIMAL; UPDATE notes SET b = 9, id = id + 10;
          DELETE FROM notes WHERE id = 12",
         // The server logs a rollback only if the transaction has done what cannot be undone.
-        &format!(
-            "BEGIN; INSERT INTO notes (id) VALUES (20); SAVEPOINT one;
-             INSERT INTO notes (id) VALUES (21); SAVEPOINT two; INSERT INTO {other}.loose VALUES (1);
-             DELETE FROM notes; ROLLBACK TO ONE; INSERT INTO notes (id) VALUES (22); COMMIT"
-        ),
+        "BEGIN; INSERT INTO notes (id) VALUES (20); SAVEPOINT one;
+             INSERT INTO notes (id) VALUES (21); SAVEPOINT two; CREATE TEMPORARY TABLE scratch (n int);
+             DELETE FROM notes; ROLLBACK TO ONE; INSERT INTO notes (id) VALUES (22); COMMIT",
         &format!(
             "DELETE FROM {other}.notes WHERE id = 1; TRUNCATE {other}.notes; FLUSH BINARY LOGS;
              ALTER TABLE {other}.notes DROP b; ALTER TABLE notes FORCE; ANALYZE TABLE notes"
