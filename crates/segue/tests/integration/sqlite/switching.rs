@@ -37,18 +37,20 @@ fn writers_lose_nothing_across_kills_switches_and_reversals() {
 #[test]
 fn a_switch_waits_for_an_open_transaction_and_no_conflict_clause_passes_the_fence() {
     let fixture = files("CREATE TABLE t (id INTEGER PRIMARY KEY)");
-    let _worker = fixture.stream(&[]);
-    fixture.switch();
-    fixture.wait();
-    let client = fixture.target.client();
+    fixture.stream(&[]).terminate();
+    let gate = Gate::at("switch.handover.after");
+    let options = ["--verify", "--timeout", "1s"];
+    let mut switch = gate.hold(|rules| fixture.spawn("switch", &options, rules));
+    let client = fixture.source.client();
     client.execute_batch("BEGIN; INSERT INTO t VALUES (1)").unwrap();
-    fixture.run("reverse", &["--timeout", "500ms"]).exits(1).says("still open");
+    gate.open();
+    switch.wait().exits(1).says("still open");
     client.execute_batch("COMMIT").unwrap();
-    fixture.reverse();
-    assert_eq!(fixture.source.lines("SELECT id FROM t"), ["1"]);
+    fixture.switch();
+    assert_eq!(fixture.target.lines("SELECT id FROM t"), ["1"]);
     for clause in ["IGNORE", "REPLACE", "FAIL"] {
         let insert = format!("INSERT OR {clause} INTO t VALUES (2)");
-        assert_eq!(fixture.target.try_execute(&insert), Err(Failure::Fenced));
+        assert_eq!(fixture.source.try_execute(&insert), Err(Failure::Fenced));
     }
 }
 
