@@ -4,9 +4,11 @@ mod arena;
 mod datasets;
 mod digest;
 mod jobs;
+mod mariadb;
 mod peers;
 mod report;
 mod samples;
+mod store;
 mod workflow;
 
 use std::path::PathBuf;

@@ -8,8 +8,11 @@ const NAME: &str = "bench";
 
 /// Runs `segue copy`, and returns its finished process.
 pub fn copy(segue: &Segue, source: &Database, target: &Database) -> Process {
-    let (from, to) = (source.applier_url(), target.applier_url());
-    let mut process = segue.spawn(&["copy", "--from", &from, "--to", &to], &[]);
+    copy_between(segue, &source.applier_url(), &target.applier_url())
+}
+
+pub fn copy_between(segue: &Segue, from: &str, to: &str) -> Process {
+    let mut process = segue.spawn(&["copy", "--from", from, "--to", to], &[]);
     process.wait_within(PATIENCE).ok();
     process
 }
@@ -34,11 +37,14 @@ pub struct Workflow {
 impl Workflow {
     /// Starts `segue move`, and returns when `segue wait` does.
     pub fn start(arena: &Arena, source: &Database, target: &Database) -> Self {
+        Self::between(arena, &source.applier_url(), &target.applier_url())
+    }
+
+    pub fn between(arena: &Arena, from: &str, to: &str) -> Self {
         let segue = arena.segue();
-        let (from, to) = (source.applier_url(), target.applier_url());
         // A peer's publication belongs to the superuser.
         let worker =
-            segue.spawn(&["move", NAME, "--from", &from, "--to", &to, "--accept=owner"], &[]);
+            segue.spawn(&["move", NAME, "--from", from, "--to", to, "--accept=owner"], &[]);
         let mut workflow = Self { segue, worker };
         workflow.wait();
         workflow

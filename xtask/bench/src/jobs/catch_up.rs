@@ -55,7 +55,7 @@ fn race(arena: &Arena, run: u32, backlog: impl Fn(&Database), samples: &mut Samp
     workflow.into_iter().for_each(Workflow::abort);
 }
 
-fn time_segue(arena: &Arena, workflow: &mut Workflow) -> f64 {
+pub fn time_segue(arena: &Arena, workflow: &mut Workflow) -> f64 {
     let (seconds, ()) = arena.seconds(|| {
         workflow.resume();
         workflow.wait();

@@ -2,8 +2,10 @@
 
 mod catch_up;
 mod copy;
+mod engines;
 mod lag;
 mod memory;
+mod mysql_catch_up;
 mod pause;
 mod proxy;
 mod verify;
@@ -30,6 +32,14 @@ pub enum Job {
     Pause,
     /// Single-row reads through the proxy
     Proxy,
+    /// Two million rows from MySQL to PostgreSQL
+    MysqlToPostgres,
+    /// Two million rows from SQLite to PostgreSQL
+    SqliteToPostgres,
+    /// Two million rows from MySQL to MySQL
+    MysqlCopy,
+    /// A backlog of sysbench's oltp_write_only
+    MysqlCatchUp,
 }
 
 impl Job {
@@ -44,6 +54,10 @@ impl Job {
             Self::Memory => memory::measure(arena, report),
             Self::Pause => pause::measure(arena, report),
             Self::Proxy => proxy::measure(arena, report),
+            Self::MysqlToPostgres => engines::mysql_to_postgres(arena, report),
+            Self::SqliteToPostgres => engines::sqlite_to_postgres(arena, report),
+            Self::MysqlCopy => engines::mysql_to_mysql(arena, report),
+            Self::MysqlCatchUp => mysql_catch_up::measure(arena, report),
         }
     }
 }

@@ -1,7 +1,10 @@
 //! What a user would pick instead of Segue. Peers get the superuser, which some of them need.
 
+pub mod mydumper;
 pub mod pgcopydb;
+pub mod pgloader;
 pub mod pipes;
+pub mod replica;
 pub mod scripted_switch;
 pub mod subscription;
 
