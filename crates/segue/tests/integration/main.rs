@@ -32,6 +32,7 @@ mod sqlite;
 mod stream;
 mod support;
 mod switching;
+mod translate;
 mod twins;
 mod unstreamed;
 mod value_samples;

@@ -1,0 +1,82 @@
+//! Within one engine, a spec changes some tables and all else still arrives.
+
+use segue_testkit::Engine::{MySql, Postgres, Sqlite};
+use segue_testkit::{AnyDatabase, Engine};
+
+use super::{ACCEPT, message, refusal, report, stopping};
+use crate::mapping::{SpecFile, engines};
+
+const SPEC: &str = "
+tables:
+  people:
+    rename: members
+    columns: {age: {rename: years, type: bigint}}
+  towns:
+    where: id < 9
+";
+
+#[test]
+fn in_postgres() {
+    reshape(
+        Postgres,
+        "serial",
+        "CREATE FUNCTION shout() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.body := upper(NEW.body); RETURN NEW; END';
+         CREATE TRIGGER shout BEFORE INSERT ON posts FOR EACH ROW EXECUTE FUNCTION shout()",
+    );
+}
+
+#[test]
+fn in_mysql() {
+    let trigger =
+        "CREATE TRIGGER shout BEFORE INSERT ON posts FOR EACH ROW SET NEW.body = upper(NEW.body)";
+    reshape(MySql, "int AUTO_INCREMENT", trigger);
+}
+
+#[test]
+fn in_sqlite() {
+    let body = "BEGIN UPDATE posts SET body = upper(body) WHERE id = NEW.id; END";
+    reshape(Sqlite, "integer", &format!("CREATE TRIGGER shout AFTER INSERT ON posts {body}"));
+}
+
+fn reshape(engine: Engine, numbered: &str, trigger: &str) {
+    let fixture = engines(engine, engine);
+    let (source, target) = (&fixture.source, &fixture.target);
+    source.execute(&format!(
+        "CREATE TABLE towns (id int PRIMARY KEY);
+         CREATE TABLE people (id {numbered} PRIMARY KEY, name varchar(9) NOT NULL DEFAULT 'nobody' UNIQUE,
+           age smallint CHECK (age % 2 = 0), town int,
+           CONSTRAINT people_town_fkey FOREIGN KEY (town) REFERENCES towns (id));
+         CREATE TABLE posts (id {numbered} PRIMARY KEY, author int, body varchar(9),
+           FOREIGN KEY (author) REFERENCES people (id));
+         CREATE INDEX by_age ON people (age);
+         CREATE VIEW ages AS SELECT age FROM people;
+         CREATE VIEW bodies AS SELECT body FROM posts;
+         INSERT INTO towns VALUES (1), (9); INSERT INTO people (name, age, town) VALUES ('Ann', 30, 9);
+         INSERT INTO posts (author, body) VALUES (1, 'first'); {trigger}"
+    ));
+    let spec = SpecFile::new(SPEC);
+    let schema = if engine == Postgres { "public." } else { "" };
+    let found = report(&fixture, &spec.options());
+    let key = format!("untranslated:FOREIGN KEY {schema}people.people_town_fkey");
+    assert_eq!(stopping(&found), [key.clone(), format!("untranslated:VIEW {schema}ages")]);
+    assert!(message(&found, &key).contains("leaves out rows"));
+
+    fixture.once("copy", &[spec.options(), ACCEPT].concat()).ok();
+    target.execute("INSERT INTO members (years) VALUES (100000); INSERT INTO posts (author, body) VALUES (2, 'second')");
+    assert_eq!(
+        target.lines("SELECT id, name, years FROM members ORDER BY id"),
+        ["1|Ann|30", "2|nobody|100000"]
+    );
+    assert_eq!(
+        target.lines("SELECT lower(body), body FROM bodies ORDER BY 1"),
+        ["first|first", "second|SECOND"]
+    );
+    let enforce = if engine == Sqlite { "PRAGMA foreign_keys = ON;" } else { "" };
+    for change in [
+        "UPDATE members SET years = 1",
+        "UPDATE members SET name = 'Ann'",
+        "UPDATE posts SET author = 5",
+    ] {
+        refusal(target, &format!("{enforce} {change}"));
+    }
+}
