@@ -12,7 +12,9 @@ fn folded(habits: Habits, name: &str) -> String {
     if habits.names_ignore_case { name.to_lowercase() } else { name.to_owned() }
 }
 
-pub fn check(habits: Habits, pairs: &[Pair], report: &mut Report) {
+/// Says whether the target can have them all.
+pub fn check(habits: Habits, pairs: &[Pair], report: &mut Report) -> bool {
+    let found_before = report.findings.len();
     let (most, target) = (habits.most_name_bytes, report.engines[1]);
     let mut tables = HashMap::new();
     for pair in pairs {
@@ -41,6 +43,7 @@ pub fn check(habits: Habits, pairs: &[Pair], report: &mut Report) {
             );
         }
     }
+    report.findings.len() == found_before
 }
 
 /// Makes the names of indexes and constraints short enough, and between engines unique in their

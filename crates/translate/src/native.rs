@@ -7,11 +7,9 @@ use crate::pair::{Origin, Pair};
 use crate::report::Report;
 
 /// The labels of the steps that a table's design stands in for.
-const DESIGNED: [&str; 12] = [
+const DESIGNED: [&str; 10] = [
     "CHECK",
     "COMMENT ON COLUMN",
-    "COMMENT ON CONSTRAINT",
-    "COMMENT ON INDEX",
     "COMMENT ON TABLE",
     "CONSTRAINT",
     "DEFAULT",
@@ -23,6 +21,8 @@ const DESIGNED: [&str; 12] = [
 ];
 /// Servers take these as text, and find out what is missing only when they run.
 const PROGRAMS: [&str; 4] = ["TRIGGER", "FUNCTION", "PROCEDURE", "EVENT"];
+/// The labels of what a table's own statement says, and its design cannot.
+const UNDESIGNED: [&str; 3] = ["CHECK ", "DEFERRAL OF ", "ON CONFLICT OF "];
 /// The findings that compare a table with the target's of the same name.
 const COMPARISONS: [&str; 4] = ["columns", "key", "rows", "table-kind"];
 
@@ -52,6 +52,9 @@ pub fn prune(plan: &mut Plan, pairs: &[Pair], report: &mut Report) {
     });
     plan.steps.retain(|step| {
         if step.table.as_ref().is_some_and(is_changed) && is_any(step, &DESIGNED) {
+            if is_any(step, &["TABLE ATTACH"]) {
+                report.lose(&step.label, "a partition that the spec changes is a table by itself");
+            }
             return false;
         }
         let broken = changed(pairs).find_map(|pair| missing_name(step, pair));
@@ -79,10 +82,13 @@ fn missing_name(step: &Step, pair: &Pair) -> Option<String> {
 pub fn merge(mut native: Vec<Step>, own: Vec<Step>, pairs: &[Pair]) -> Vec<Step> {
     let needs_them = |step: &Step| {
         let is_about = |pair: &Pair| {
-            let is_on = step.table.as_ref() == Some(&pair.from.name);
-            is_on
-                || (is_any(step, &["VIEW", "MATERIALIZED VIEW"])
-                    && mentions(&step.sql, &pair.from.name.name))
+            // A function needs a table only if it takes or returns its rows.
+            let head = step.sql.split(" AS ").next().unwrap_or_default();
+            let needing =
+                if is_any(step, &["VIEW", "MATERIALIZED VIEW"]) { &step.sql } else { head };
+            step.table.as_ref() == Some(&pair.from.name)
+                || (is_any(step, &["VIEW", "MATERIALIZED VIEW", "FUNCTION"])
+                    && mentions(needing, &pair.from.name.name))
         };
         changed(pairs).any(is_about)
     };
@@ -101,9 +107,11 @@ pub fn verbatim(design: &Design, pairs: &[Pair], report: &mut Report) -> Vec<Ste
     let mut steps = Vec::new();
     for other in &design.others {
         let pair = pairs.iter().find(|pair| Some(&pair.from.name) == other.table.as_ref());
-        let (Some(pair), Some(sql)) =
-            (pair.filter(|it| it.origin == Origin::Translated), &other.sql)
-        else {
+        let Some(pair) = pair.filter(|pair| pair.origin == Origin::Translated) else { continue };
+        let Some(sql) = &other.sql else {
+            if UNDESIGNED.iter().any(|kind| other.label.starts_with(kind)) {
+                report.lose(&other.label, "Segue defines the table anew, for the spec");
+            }
             continue;
         };
         let step = Step::new(Phase::Constraints, &other.label, sql).of(&pair.from.name);

@@ -71,12 +71,12 @@ async fn translate(
         return Ok(());
     }
     references::claim_children(translator, &mut pairs);
-    names::check(translator.target.habits(), &pairs, report);
+    let has_names = names::check(translator.target.habits(), &pairs, report);
     if !plan.creates_target {
         given::find_present(translator, &mut pairs, report).await?;
     }
     complete_designs(translator, &mut pairs, report).await?;
-    let learnt = rehearsal::learn_kinds(translator, &mut pairs, plan, report).await?;
+    let learnt = has_names && rehearsal::learn_kinds(translator, &mut pairs, plan, report).await?;
     for pair in pairs.iter_mut().filter(|pair| pair.origin == Origin::Translated) {
         parts::add_expressions(translator, pair, report);
     }

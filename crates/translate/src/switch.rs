@@ -1,7 +1,7 @@
 //! What has to hold before writes change sides, between two engines.
 
 use segue_core::findings::of_way_back;
-use segue_core::{Designer, Direction, Finding, Result, Role, Severity, Table};
+use segue_core::{Designer, Direction, Finding, Kind, Result, Role, Severity, Table};
 
 use crate::Translator;
 
@@ -32,6 +32,35 @@ pub async fn check(
         harms.iter_mut().for_each(|finding| finding.severity = Severity::Warning);
     }
     findings.extend(harms);
+    if direction == Direction::Forward {
+        findings.extend(inexact_references(translator).await?);
+    }
+    Ok(findings)
+}
+
+/// Segue's writer checks no foreign key, so rows that have a parent only under the source's
+/// collation may have arrived since the keys were added.
+async fn inexact_references(translator: &Translator) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    for table in translator.target.design().await?.tables {
+        let is_text = |name: &String| {
+            table
+                .column(name)
+                .is_some_and(|it| matches!(it.kind, Kind::Text { .. }) && it.equality.is_exact())
+        };
+        for key in table.foreign_keys.iter().filter(|key| key.columns.iter().any(is_text)) {
+            let Some(values) = translator.target.stray_row(&table.name, key).await? else {
+                continue;
+            };
+            let (label, columns) = (table.label("FOREIGN KEY", &key.name), key.columns.join(", "));
+            findings.push(Finding::choice(
+                format!("stray:{label}"),
+                format!("on the target, {label} does not hold: {columns} = {values} has no exact match in {}", key.parent),
+                "on the source, spell it as its parent does",
+                "keep the row as it is",
+            ));
+        }
+    }
     Ok(findings)
 }
 

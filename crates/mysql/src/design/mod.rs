@@ -74,7 +74,11 @@ impl Designer for MySql {
     }
 
     async fn fit(&self, table: &mut TableDesign, referenced: &[String]) -> Result<Vec<Shortfall>> {
-        Ok(types::fit(table, referenced, self.is_mariadb().await?))
+        let mut session = self.server_session().await?;
+        if !table.options.is_empty() {
+            types::port_collations(table, &side::collations(&mut session).await?);
+        }
+        Ok(types::fit(table, referenced, session.is_mariadb()))
     }
 
     fn table_steps(&self, table: &TableDesign) -> Vec<Step> {

@@ -165,7 +165,17 @@ fn column(attribute: &Attribute, create: &str, item: &[&str]) -> ColumnDesign {
             Class::Spatial => Some(Limit::Unknown),
             _ => None,
         },
-        ..ColumnDesign::new(&attribute.name, Some(attribute.definition()), codec::kind(&listed))
+        ..ColumnDesign::new(
+            &attribute.name,
+            Some(
+                attribute
+                    .definition()
+                    .replace(" COLLATE `", " COLLATE ")
+                    .trim_end_matches('`')
+                    .to_owned(),
+            ),
+            codec::kind(&listed),
+        )
     }
 }
 

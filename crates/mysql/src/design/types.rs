@@ -1,10 +1,14 @@
 //! The type that holds each kind of value.
 
+use std::collections::BTreeSet;
+
 use segue_core::design::{ColumnDesign, Shortfall, TableDesign, list};
 use segue_core::{Column, Digits, Kind, Length};
 
 use super::limits::{self, BYTES_PER_CHARACTER};
 use crate::dialect::codec;
+use crate::lexer::tokens;
+use crate::planner::text::port::{Crossing, Port};
 use crate::sql::quote_literal;
 
 const MOST_VARCHAR_LENGTH: u64 = 16_383;
@@ -13,6 +17,15 @@ const MOST_COMMENT_LENGTH: usize = 1024;
 /// Takes no two different strings for equal.
 pub fn exact_collation(is_mariadb: bool) -> &'static str {
     if is_mariadb { "utf8mb4_nopad_bin" } else { "utf8mb4_0900_bin" }
+}
+
+/// Replaces the collations of a table from MySQL or MariaDB that are not among the `known` ones.
+pub fn port_collations(table: &mut TableDesign, known: &BTreeSet<String>) {
+    let types = table.columns.iter_mut().filter_map(|column| column.type_name.as_mut());
+    for sql in types.chain([&mut table.options]) {
+        let words = tokens(sql).map(|token| token.text.to_owned()).collect();
+        *sql = Port::new(Crossing::SameFamily, &words, known).collations(sql, "");
+    }
 }
 
 pub fn fit(table: &mut TableDesign, referenced: &[String], is_mariadb: bool) -> Vec<Shortfall> {

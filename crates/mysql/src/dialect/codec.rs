@@ -23,7 +23,7 @@ pub fn kind(column: &Column) -> Kind {
     let length = match name {
         "char" | "binary" => Length::Fixed(size(1)),
         "varchar" | "varbinary" => Length::UpTo(size(0)),
-        _ if bits == 32 => Length::Unlimited,
+        _ if bits >= 32 => Length::Unlimited,
         _ if charset_of(column).is_some_and(|charset| charset.starts_with("utf8")) => {
             Length::UpToBytes((1 << bits) - 1)
         }

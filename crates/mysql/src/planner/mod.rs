@@ -12,7 +12,7 @@ mod script;
 pub mod side;
 mod supplied;
 mod switch;
-mod text;
+pub mod text;
 
 use async_trait::async_trait;
 use segue_core::{

@@ -33,8 +33,11 @@ pub async fn execute(session: &mut Session, script: &str) -> Result<()> {
 async fn run_once(session: &mut Session, statement: &str) -> Result<()> {
     let sql = encoded(session, statement).await?;
     let result = match session.role() {
-        Role::Source => session.try_politely(&sql).await,
-        Role::Target => session.batch(&sql).await.map(drop),
+        // Guards are dropped while the application uses the target.
+        Role::Target if !statement.starts_with("DROP TRIGGER") => {
+            session.batch(&sql).await.map(drop)
+        }
+        _ => session.try_politely(&sql).await,
     };
     let Err(error) = &result else { return Ok(()) };
     let creates =

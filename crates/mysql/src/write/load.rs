@@ -32,7 +32,10 @@ pub async fn load(
         let width = writer.columns.len();
         let split: Vec<_> = piece.iter().flat_map(|chunk| Row(chunk).split(width)).collect();
         count += split.len() as u64;
-        piece = tokio::try_join!(writer.insert_all(&split), gather(rows))?.1;
+        // Only the last piece is short, and rows that have ended must not be asked again.
+        let is_last = piece.iter().map(Bytes::len).sum::<usize>() < PIECE_BYTES;
+        let next = async { if is_last { Ok(Vec::new()) } else { gather(rows).await } };
+        piece = tokio::try_join!(writer.insert_all(&split), next)?.1;
     }
     Ok(count)
 }

@@ -84,9 +84,9 @@ pub async fn tables(db: &Postgres, session: &mut Session) -> Result<Design> {
 
 fn add_table(db: &Postgres, listed: &Table, facts: TableFacts, design: &mut Design) {
     let (relation, mut table) = (relation(listed), TableDesign::new(listed.name.clone()));
-    let mut other = |kind: &str, name: &str, sql: String| {
+    let mut other = |kind: &str, name: &str, sql: Option<String>| {
         let label = format!("{kind} {}.{name}", listed.name);
-        design.others.push(Other { label, table: Some(listed.name.clone()), sql: Some(sql) });
+        design.others.push(Other { label, table: Some(listed.name.clone()), sql });
     };
     table.comment = facts.comment;
     let repertoire = match facts.encoding.as_str() {
@@ -100,8 +100,10 @@ fn add_table(db: &Postgres, listed: &Table, facts: TableFacts, design: &mut Desi
     for index in relation.indexes.iter().filter(|it| !it.name.starts_with(ATTACHED_PREFIX)) {
         let Some(facts) = facts.indexes.iter().find(|it| it.name == index.name) else { continue };
         if !index.plain || index.exclusion || facts.nulls_collide {
-            other("INDEX", &index.name, facts.sql.clone());
+            other("INDEX", &index.name, Some(facts.sql.clone()));
             continue;
+        } else if !index.immediate {
+            other("DEFERRAL OF", &index.name, None);
         }
         let part = |(column, &descending): (&String, &bool)| IndexPart {
             column: column.clone(),
@@ -121,12 +123,12 @@ fn add_table(db: &Postgres, listed: &Table, facts: TableFacts, design: &mut Desi
         } else if !name.starts_with(ATTACHED_PREFIX) {
             let (table, check) = (qualified(&table.name), quote_ident(&name));
             let add = format!("ALTER TABLE {table} ADD CONSTRAINT {check} CHECK ({condition})");
-            other("CHECK", &name, add + " NOT VALID");
+            other("CHECK", &name, Some(add + " NOT VALID"));
         }
     }
     for key in facts.foreign_keys {
         if !key.plain {
-            other("FOREIGN KEY", &key.name, key.sql);
+            other("FOREIGN KEY", &key.name, Some(key.sql));
             continue;
         }
         table.foreign_keys.push(ForeignKey {

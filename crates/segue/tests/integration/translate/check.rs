@@ -1,11 +1,11 @@
 //! What `check` says of a move between engines.
 
-use segue_testkit::AnyDatabase;
 use segue_testkit::Engine::{MySql, Postgres, Sqlite};
+use segue_testkit::{AnyDatabase, NEWEST, Server, table_difference};
 use serde_json::json;
 
 use super::{ACCEPT, message, report, stopping};
-use crate::mapping::{SpecFile, engines};
+use crate::mapping::{AnyFixture, SpecFile, engines};
 
 #[test]
 fn prints_the_mapping_and_all_that_is_lost() {
@@ -13,7 +13,7 @@ fn prints_the_mapping_and_all_that_is_lost() {
     fixture.source.execute(
         "CREATE TABLE codes (code varchar(5) PRIMARY KEY);
          CREATE TABLE t (id int unsigned AUTO_INCREMENT PRIMARY KEY, flag tinyint(1), span time,
-           code varchar(5), body text, half int AS (id2 DIV 2), id2 int DEFAULT (rand()),
+           code varchar(5), body text, id2 int DEFAULT (rand()), half int AS (id2 DIV 2),
            CONSTRAINT coded FOREIGN KEY (code) REFERENCES codes (code), FULLTEXT words (body),
            CONSTRAINT odd CHECK (body REGEXP 'a'));
          INSERT INTO codes VALUES ('ab'); INSERT INTO t (flag, code, id2) VALUES (5, 'AB', 9);
@@ -51,6 +51,24 @@ fn prints_the_mapping_and_all_that_is_lost() {
 }
 
 #[test]
+fn a_row_that_matches_its_parent_only_by_collation_holds_up_the_switch() {
+    let fixture = engines(MySql, Postgres);
+    fixture.source.execute(
+        "CREATE TABLE codes (code varchar(5) PRIMARY KEY); INSERT INTO codes VALUES ('ab');
+         CREATE TABLE t (id int PRIMARY KEY, code varchar(5), FOREIGN KEY (code) REFERENCES codes (code))",
+    );
+    let _worker = fixture.stream(&[]);
+    fixture.source.execute("INSERT INTO t VALUES (1, 'AB')");
+    fixture.wait();
+    fixture.run("switch", &["--verify"]).exits(1).says("code = AB has no exact match");
+    fixture.source.execute("UPDATE t SET code = 'ab'");
+    fixture.wait();
+    fixture.switch();
+    fixture.run("complete", &["--drop-source", "--yes"]).ok();
+    assert_eq!(fixture.source.tables(), [""; 0]);
+}
+
+#[test]
 fn reports_names_and_objects_that_only_postgres_can_have() {
     let fixture = engines(Postgres, MySql);
     let wide: String =
@@ -80,6 +98,24 @@ fn reports_names_and_objects_that_only_postgres_can_have() {
     fixture.once("copy", &[spec.options(), ACCEPT].concat()).ok();
     assert_eq!(fixture.target.columns("small_t"), ["a", "big_a"]);
     assert_eq!(fixture.target.lines("SELECT name, tags, until FROM wide"), ["a|{x,y}|1 day"]);
+}
+
+#[test]
+fn pagila_is_copied_into_both_other_engines() {
+    let source = Server::shared(NEWEST).database();
+    let Some(()) = source.load_pagila() else { return };
+    let mut fixture = AnyFixture::of(Box::new(source), engines(Sqlite, MySql).target);
+    for target in [None, Some(engines(Sqlite, Sqlite).target)] {
+        if let Some(target) = target {
+            (fixture.to, fixture.target) = (target.url(), target);
+        }
+        fixture.once("copy", &ACCEPT).ok();
+        for table in ["actor", "address", "customer", "rental"] {
+            assert_eq!(table_difference(&fixture.source, &fixture.target, table), None);
+        }
+        let names = "SELECT count(*), count(DISTINCT name) FROM customer_list";
+        assert_eq!(fixture.target.lines(names), fixture.source.lines(names));
+    }
 }
 
 #[test]
@@ -124,7 +160,7 @@ fn the_users_own_tables_must_take_the_rows() {
         "tables: {b: {create: 'CREATE TABLE b (id int)'}, c: {columns: {n: {type: smallint}}}}",
     );
     let found = report(&fixture, &spec.options());
-    assert_eq!(stopping(&found), ["columns:a", "key:b", "rows:public.a"]);
+    assert_eq!(stopping(&found), ["columns:a", "key:b", "rows:public.a", "value:c.n"]);
     assert!(message(&found, "columns:a").contains("lacks column n and has a column extra"));
 
     fixture

@@ -1,10 +1,12 @@
 //! Within one engine, a spec changes some tables and all else still arrives.
 
 use segue_testkit::Engine::{MySql, Postgres, Sqlite};
+use segue_testkit::mysql::Flavour;
 use segue_testkit::{AnyDatabase, Engine};
 
 use super::{ACCEPT, message, refusal, report, stopping};
 use crate::mapping::{SpecFile, engines};
+use crate::mysql::between;
 
 const SPEC: &str = "
 tables:
@@ -30,6 +32,23 @@ fn in_mysql() {
     let trigger =
         "CREATE TRIGGER shout BEFORE INSERT ON posts FOR EACH ROW SET NEW.body = upper(NEW.body)";
     reshape(MySql, "int AUTO_INCREMENT", trigger);
+}
+
+#[test]
+fn a_changed_table_gets_a_collation_that_mariadb_has() {
+    let Some(mariadb) = Flavour::MariaDb.installed() else { return };
+    let fixture = between(Flavour::MySql84, mariadb);
+    fixture.source.execute(
+        "CREATE TABLE t (name varchar(9) COLLATE utf8mb4_0900_as_cs PRIMARY KEY,
+           seen timestamp(3) DEFAULT now(3) ON UPDATE now(3), FULLTEXT words (name));
+         INSERT INTO t (name) VALUES ('a'), ('A')",
+    );
+    let spec = SpecFile::new("tables: {t: {columns: {seen: {rename: last_seen}}}}");
+    fixture.once("copy", &[&spec.options()[..], &["--accept", "collation"]].concat()).ok();
+    fixture.target.execute("INSERT INTO t (name) VALUES ('word')");
+    let found =
+        "SELECT name FROM t WHERE MATCH (name) AGAINST ('word') AND last_seen > '2026-01-01'";
+    assert_eq!(fixture.target.lines(found), ["word"]);
 }
 
 #[test]
