@@ -7,6 +7,7 @@ use segue_core::{Finding, Result, Table};
 
 use super::program::Program;
 use super::script::Script;
+use super::text::edit::tokens;
 use crate::MySql;
 use crate::catalog::details;
 use crate::sql::{qualified, table_name};
@@ -21,7 +22,9 @@ pub async fn check(
     let created: Vec<_> = tables.iter().filter(created).collect();
     let mut findings = collations(script);
     findings.extend(dynamic_sql(script, target.name()));
-    findings.extend(created.iter().filter_map(|table| misprinted(script, table)));
+    if source.session().await?.is_mariadb() {
+        findings.extend(created.iter().filter_map(|table| misprinted(script, table)));
+    }
     findings.extend(settings(source, target, &created).await?);
     Ok(findings)
 }
@@ -62,23 +65,23 @@ fn dynamic_sql(script: &Script<'_>, database: &str) -> Vec<Finding> {
     stale.map(finding).collect()
 }
 
-/// Servers print definitions in three-byte UTF-8, with a stand-in for whatever does not fit.
+/// MariaDB prints definitions in three-byte UTF-8, with a stand-in for whatever does not fit.
 fn misprinted(script: &Script<'_>, table: &Table) -> Option<Finding> {
     let (_, parts) = script.tables.iter().find(|(name, _)| *name == table.name.name)?;
     let mut columns = details(table).attributes.iter().zip(&parts.body);
     let (column, _) = columns.find(|(column, clause)| {
         let is_wide = matches!(column.charset.as_deref(), Some("utf8mb4" | "utf16" | "utf32"));
-        let definition = clause.split(" COMMENT '").next().unwrap_or_default();
-        definition.contains(char::REPLACEMENT_CHARACTER) || (is_wide && definition.contains('?'))
+        let tokens = tokens(clause, "");
+        let default =
+            tokens.windows(2).find(|pair| pair[0].is("DEFAULT")).map_or("", |pair| pair[1].text);
+        clause.contains(char::REPLACEMENT_CHARACTER) || (is_wide && default.contains('?'))
     })?;
     let (table, column) = (&table.name, &column.name);
     Some(Finding::choice(
         format!("misprinted:{table}"),
-        format!(
-            "the source may not print the labels or the default of {table}.{column} as they are"
-        ),
-        "if they hold an emoji or raw bytes, create the table on the target yourself",
-        "take them as printed, where '?' is just that",
+        format!("the source may not print the default of {table}.{column} as it is"),
+        "if it holds an emoji or raw bytes, create the table on the target yourself",
+        "take it as printed, where '?' is just that",
     ))
 }
 

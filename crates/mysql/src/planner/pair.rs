@@ -11,10 +11,10 @@ use super::scope::{CROSSING_FIX, Scope};
 use super::script::Script;
 use super::side::{self, Scratch};
 use super::text::port::Port;
-use super::text::table::TableParts;
+use super::text::table::{TableParts, with_type};
 use super::{accounts, fidelity, rehearsal, supplied, switch};
 use crate::MySql;
-use crate::catalog::Objects;
+use crate::catalog::{Objects, details};
 use crate::sql::table_name;
 
 pub struct Pair<'a> {
@@ -33,6 +33,7 @@ impl Pair<'_> {
         if !plan.creates_target {
             present = side::object_labels(target).await?;
             supplied::check(target, job, plan).await?;
+            plan.findings.extend(supplied::other_collation(target, &collation).await?);
         }
         let mut script = self.script(&port, &present, plan).await?;
         plan.findings.extend(fidelity::check(source, target, &script, &plan.tables).await?);
@@ -97,7 +98,9 @@ impl Pair<'_> {
             });
             tables.push((table.name.name.clone(), parts));
         }
+        let mut there = self.target.server_session().await?;
         Ok(Script {
+            adds_defaults: !there.holds("@@explicit_defaults_for_timestamp").await?,
             tables,
             programs: in_order(programs),
             given_up: BTreeSet::new(),
@@ -124,8 +127,16 @@ impl Pair<'_> {
             self.objects.plain.iter().find(|it| it.kind == "TABLE" && it.name == name.name);
         let object =
             object.ok_or_else(|| Error::transient("the schema on the source is changing"))?;
-        TableParts::parse(&object.create, &table.key)
-            .ok_or_else(|| Error::failed(format!("cannot understand the definition of {name}")))
+        let parts = TableParts::parse(&object.create, &table.key);
+        let mut parts = parts
+            .ok_or_else(|| Error::failed(format!("cannot understand the definition of {name}")))?;
+        // The catalog has read the labels as they are, and not as they are printed.
+        for (clause, column) in parts.body.iter_mut().zip(&details(table).attributes) {
+            if !column.labels.is_empty() {
+                *clause = with_type(clause, &column.column_type);
+            }
+        }
+        Ok(parts)
     }
 
     async fn rehearse(

@@ -1,7 +1,7 @@
 //! Studies each side, and then both together.
 
 use segue_core::findings::{blocker, from_error};
-use segue_core::{Job, Plan, Result};
+use segue_core::{Catalog, Job, Plan, Result};
 
 use super::pair::Pair;
 use super::side;
@@ -25,7 +25,7 @@ pub async fn make(source: &MySql, target: &MySql, job: Job) -> Result<Plan> {
         match source.objects().await {
             Ok(objects) => {
                 plan.definitions = objects.definitions(source.name());
-                plan.tables = side::selected_tables(source).await?;
+                plan.tables = source.tables().await?;
                 if to.usable {
                     Pair { source, target, job, objects: &objects }.study(&mut plan).await?;
                 }

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use segue_core::findings::blocker;
-use segue_core::{Finding, Phase, Result, Step, Table};
+use segue_core::{Catalog, Finding, Phase, Result, Step, Table};
 
 use super::program::{Program, in_order};
 use super::script::Script;
 use super::side::Scratch;
 use crate::MySql;
-use crate::catalog::describe;
+use crate::catalog::details;
 use crate::error::NO_SUCH_TABLE;
 use crate::sql::table_name;
 
@@ -18,12 +18,11 @@ const SUPPLY: &str = "change it on the source, or create the table on the target
 /// Gives the scratch database what the target has already and the script may use.
 pub async fn borrow(scratch: &Scratch, target: &MySql) -> Result<()> {
     let objects = target.whole().objects().await?;
+    let programs = Program::all(&objects, target.name(), None);
     for table in objects.plain.iter().filter(|object| object.kind == "TABLE") {
         scratch.attempt(&table.create).await?;
     }
-    let programs =
-        Program::all(&objects, target.name(), None).into_iter().filter(Program::is_named);
-    for program in in_order(programs.collect()) {
+    for program in in_order(programs.into_iter().filter(Program::is_named).collect()) {
         scratch
             .attempt(&format!("{};\n{}", program.context.enter(), program.create(false)))
             .await?;
@@ -46,19 +45,28 @@ pub(super) async fn tables(
         missing.extend((phase == Phase::Tables).then_some(table));
     }
     // A server may take a definition and make something else of it.
-    let mut made = describe(&mut scratch.db.session().await?).await?;
-    for table in
-        tables.iter().filter(|it| script.tables.iter().any(|(name, _)| *name == it.name.name))
-    {
-        let twin = made.remove(&table.name.name).map(|details| details.into_table());
-        if let Some(Err(error)) = twin.map(|twin| twin.ordered_like(table)) {
-            let message = format!("as the target would create it, {error}");
-            let remedy =
-                "give the column a type that both servers have, on the source or in a spec file";
-            findings.push(blocker(format!("columns:{}", table.name), message, remedy));
+    for twin in scratch.db.tables().await? {
+        let is_ours = script.tables.iter().any(|(name, _)| *name == twin.name.name);
+        let original = tables.iter().find(|table| is_ours && table.name == twin.name);
+        if let Some(difference) = original.and_then(|table| difference(script, table, &twin)) {
+            let message = format!("as the target would create it, {difference}");
+            let remedy = "change the column on the source, or give it a type in a spec file";
+            findings.push(blocker(format!("columns:{}", twin.name), message, remedy));
         }
     }
     Ok(findings)
+}
+
+fn difference(script: &Script<'_>, table: &Table, twin: &Table) -> Option<String> {
+    if let Err(error) = twin.ordered_like(table) {
+        return Some(error.message);
+    }
+    details(table).attributes.iter().zip(&details(twin).attributes).find_map(|(ours, theirs)| {
+        let (wanted, found) =
+            (script.port.collation(ours.collation.as_ref()?), theirs.collation.as_ref()?);
+        let (table, column) = (&table.name, &ours.name);
+        (wanted != found).then(|| format!("{table}.{column} has collation {found}, not {wanted}"))
+    })
 }
 
 /// Returns a finding for each program that fails, with its label. `tables_failed` says that a

@@ -18,6 +18,8 @@ pub struct Script<'a> {
     pub programs: Vec<Program>,
     /// The definers that the target does not let us name.
     pub given_up: BTreeSet<String>,
+    /// Whether the target gives TIMESTAMP columns defaults of its own, unless it is told not to.
+    pub adds_defaults: bool,
     pub port: &'a Port,
     pub source_database: &'a str,
     /// The source's tables, views and routines, in lower case.
@@ -43,7 +45,9 @@ impl Script<'_> {
             };
             let (body, options) =
                 (join(parts.body.iter().map(clause), ",\n  "), clause(&parts.options));
-            let create = format!("CREATE TABLE {quoted} (\n  {body}\n) {options}");
+            let settings =
+                if self.adds_defaults { "SET explicit_defaults_for_timestamp = ON;\n" } else { "" };
+            let create = format!("{settings}CREATE TABLE {quoted} (\n  {body}\n) {options}");
             let undo = Some(format!("DROP TABLE IF EXISTS {quoted}"));
             steps.push(Step { undo, ..step(Phase::Tables, "TABLE", create) });
 

@@ -1,15 +1,15 @@
 //! Whether the tables that the target already has can stand in for the source's.
 
-use segue_core::findings::blocker;
-use segue_core::{Finding, Job, Plan, Result, Table};
+use segue_core::findings::{blocker, warning};
+use segue_core::{Catalog, Finding, Job, Plan, Result, Table};
 
 use super::side;
 use crate::MySql;
 use crate::catalog::details;
-use crate::sql::{column_list, qualified};
+use crate::sql::{column_list, qualified, quote_ident};
 
 pub async fn check(target: &MySql, job: Job, plan: &mut Plan) -> Result<()> {
-    let mut theirs = side::selected_tables(target).await?;
+    let mut theirs = target.tables().await?;
     theirs.retain(|table| plan.tables.iter().any(|ours| ours.name == table.name));
     for ours in &plan.tables {
         let Some(theirs) = theirs.iter().find(|table| table.name == ours.name) else { continue };
@@ -23,6 +23,19 @@ pub async fn check(target: &MySql, job: Job, plan: &mut Plan) -> Result<()> {
         Job::Move => side::check_guarding(target).await?,
     });
     Ok(())
+}
+
+/// Routines and later tables take their database's collation.
+pub async fn other_collation(target: &MySql, wanted: &str) -> Result<Option<Finding>> {
+    let found = target.session().await?.value("SELECT @@collation_database").await?;
+    Ok(found.filter(|found| found != wanted).map(|found| {
+        let name = quote_ident(target.name());
+        warning(
+            "collation",
+            format!("the target database has the collation {found}, which its routines will use"),
+            format!("on the target: ALTER DATABASE {name} COLLATE {wanted};"),
+        )
+    }))
 }
 
 fn difference(ours: &Table, theirs: &Table, job: Job) -> Option<Finding> {

@@ -15,11 +15,11 @@ pub use helpers::{
 };
 pub use probe::{DENIED, grant};
 use segue_core::findings::blocker;
-use segue_core::{Examination, Finding, Job, Result, Role, Selection, Table};
+use segue_core::{Catalog, Examination, Finding, Job, Result, Role, Selection};
 use segue_mysqlclient::Error as ClientError;
 
 use crate::MySql;
-use crate::catalog::{Details, describe};
+use crate::catalog::describe;
 use crate::error::UNKNOWN_DATABASE;
 use crate::session::Session;
 
@@ -40,7 +40,7 @@ pub async fn examine(db: &MySql, job: Job) -> Result<Examination> {
     if db.role == Role::Source {
         let all = describe(&mut session).await?;
         findings.extend(tables::check(db, &all, job).await?);
-        findings.extend(access::check_reading(db, &selected_tables(db).await?).await?);
+        findings.extend(access::check_reading(db, &db.tables().await?).await?);
         if job == Job::Move {
             findings.extend(check_streaming(db).await?);
         }
@@ -54,11 +54,6 @@ pub async fn examine(db: &MySql, job: Job) -> Result<Examination> {
 /// Finds what keeps this side from streaming its changes.
 pub async fn check_streaming(db: &MySql) -> Result<Vec<Finding>> {
     crate::capture::check(db).await
-}
-
-pub async fn selected_tables(db: &MySql) -> Result<Vec<Table>> {
-    let tables = describe(&mut db.session().await?).await?.into_values();
-    Ok(tables.filter(|table| db.selects(&table.name)).map(Details::into_table).collect())
 }
 
 fn unreachable(db: &MySql, error: &ClientError) -> Finding {

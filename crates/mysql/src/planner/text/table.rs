@@ -65,6 +65,13 @@ impl TableParts {
     }
 }
 
+/// A column's definition with another type, where its own has a list in parentheses.
+pub fn with_type(column: &str, type_name: &str) -> String {
+    let tokens = tokens(column, "");
+    let Some(close) = closing(&tokens, 2) else { return column.to_owned() };
+    [&column[..tokens[1].start], type_name, &column[tokens[close].end()..]].concat()
+}
+
 const INDEX_KINDS: [&str; 6] = ["PRIMARY", "UNIQUE", "KEY", "FULLTEXT", "SPATIAL", "VECTOR"];
 
 fn indexed_columns(index: &[Token<'_>]) -> Vec<String> {

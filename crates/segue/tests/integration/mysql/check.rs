@@ -34,7 +34,6 @@ fn every_problem_is_reported_at_once_and_nothing_is_left() {
         "CREATE TABLE loose (id int PRIMARY KEY) ENGINE = MyISAM;
          CREATE TABLE filled (id int PRIMARY KEY); CREATE TABLE narrow (id int PRIMARY KEY, a int);
          CREATE TABLE unkeyed (id int PRIMARY KEY);
-         CREATE TABLE moods (id int PRIMARY KEY, mood enum('😀', 'plain'));
          CREATE PROCEDURE purge_all() PREPARE s FROM 'DELETE FROM {name}.filled';
          CREATE TABLE gone (id int); CREATE VIEW broken AS SELECT id FROM gone; DROP TABLE gone"
     ));
@@ -51,7 +50,6 @@ fn every_problem_is_reported_at_once_and_nothing_is_left() {
             "database-name:purge_all",
             "definer:root@%",
             "key:unkeyed",
-            "misprinted:moods",
             "rows:filled",
             "skip:broken",
             "storage-engine:loose",
@@ -99,6 +97,21 @@ fn a_collation_that_mariadb_lacks_is_replaced_only_on_request() {
     fixture.once("copy", &[]).exits(1).says("--accept collation:utf8mb4_0900_ai_ci");
     fixture.once("copy", &["--accept=collation"]).ok();
     assert_eq!(fixture.target.lines("SELECT name FROM t WHERE name = 'E'"), ["é"]);
+}
+
+#[test]
+fn what_mariadb_cannot_hand_over_is_reported() {
+    let Some(mariadb) = Flavour::MariaDb.installed() else { return };
+    let fixture = between(mariadb, Flavour::MySql9);
+    fixture.source.execute(
+        "CREATE TABLE ids (id uuid PRIMARY KEY); CREATE VIEW all_ids AS SELECT id FROM ids;
+         CREATE TABLE raw (id int PRIMARY KEY, mark char(1) DEFAULT '😀');
+         CREATE TABLE prices (id int PRIMARY KEY) WITH SYSTEM VERSIONING; CREATE SEQUENCE numbers",
+    );
+    assert_eq!(
+        stopping(&fixture.once("check", &["--copy", "--json"]).exits(1)),
+        ["create:ids", "create:prices", "misprinted:raw", "skip:numbers", "versioned:prices"]
+    );
 }
 
 /// Its source is its own, since it takes a privilege from `admin`.

@@ -20,7 +20,8 @@ CREATE TABLE orders (
     CONSTRAINT ordered_by FOREIGN KEY (customer) REFERENCES customers (id) ON DELETE CASCADE
 );
 ALTER TABLE customers ADD CONSTRAINT latest FOREIGN KEY (last_order) REFERENCES orders (id);
-CREATE TABLE codes (code char(3) NOT NULL, note text, UNIQUE KEY (code));
+CREATE TABLE codes (code char(3) NOT NULL, note text, UNIQUE KEY (code),
+    mood enum('why?', '😀') CHARACTER SET utf8mb4 COLLATE utf8mb4_bin);
 CREATE TABLE log (day int, what varchar(20))
     PARTITION BY RANGE (day) (PARTITION old VALUES LESS THAN (10), PARTITION new VALUES LESS THAN MAXVALUE);
 
@@ -48,4 +49,4 @@ DELIMITER ;
 
 INSERT INTO customers (name) VALUES ('Ann'), ('Bob');
 INSERT INTO orders (customer, total) VALUES (50, 20), (51, 1);
-INSERT INTO codes VALUES ('abc', 'é');
+INSERT INTO codes VALUES ('abc', 'é', '😀');
