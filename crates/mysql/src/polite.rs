@@ -8,14 +8,18 @@ use tokio::sync::oneshot;
 
 use crate::error::{Classify, gave_way};
 use crate::session::{LONG_SECONDS, Session};
+use crate::sql::quote_ident;
 
 /// A queued lock stalls everyone behind it, so we never queue for longer than this.
 pub const LOCK_TIMEOUT: Duration = Duration::from_millis(100);
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 /// A transaction that has read a table and then writes it deadlocks with any lock queued between,
-/// and the server ends the transaction. Where a lock can be tried without queueing, that is done
-/// for this long first.
-const UNQUEUED_PATIENCE: Duration = Duration::from_secs(1);
+/// and the server ends the transaction. So for this long we look for a moment without one.
+const GAP_PATIENCE: Duration = Duration::from_secs(2);
+const GAP_INTERVAL: Duration = Duration::from_millis(1);
+const TABLES_BEING_READ: &str = "
+    SELECT DISTINCT object_name FROM performance_schema.metadata_locks
+    WHERE object_type = 'TABLE' AND object_schema = DATABASE() AND lock_type = 'SHARED_READ'";
 
 /// Rests for longer and longer between tries for a lock, up to a limit.
 pub struct Patience {
@@ -57,20 +61,33 @@ impl Session {
     async fn insist(&mut self, sql: &[u8]) -> segue_mysqlclient::Result<()> {
         let within =
             |seconds: u8| [format!("SET lock_wait_timeout = {seconds};").as_bytes(), sql].concat();
-        let began = Instant::now();
-        while self.is_mariadb() && began.elapsed() < UNQUEUED_PATIENCE {
-            match self.batch(within(0)).await {
-                Err(error) if gave_way(&error) => tokio::task::yield_now().await,
-                result => return result.map(drop),
-            }
-        }
         let mut patience = Patience::new();
         loop {
+            let began = Instant::now();
+            while began.elapsed() < GAP_PATIENCE {
+                if self.is_mariadb() {
+                    // It can try for a lock without queueing.
+                    match self.batch(within(0)).await {
+                        Err(error) if gave_way(&error) => {}
+                        result => return result.map(drop),
+                    }
+                } else if !self.meets_readers(sql).await {
+                    break;
+                }
+                tokio::time::sleep(GAP_INTERVAL).await;
+            }
             match self.watched(&within(1)).await {
                 Err(error) if gave_way(&error) && patience.rest().await => {}
                 result => return result,
             }
         }
+    }
+
+    /// Whether a table that `sql` names is being read, as far as the account can see.
+    async fn meets_readers(&mut self, sql: &[u8]) -> bool {
+        let sql = String::from_utf8_lossy(sql);
+        let tables = self.query(TABLES_BEING_READ).await.unwrap_or_default();
+        tables.iter().any(|row| sql.contains(&quote_ident(row.text(0))))
     }
 
     /// The server's own timeout is a second at the least, so a second connection ends the wait.

@@ -43,8 +43,6 @@ pub struct Attribute {
     /// Of an ENUM or a SET, in order.
     pub labels: Vec<String>,
     pub is_nullable: bool,
-    /// As `information_schema.columns` has it, which differs between MySQL and MariaDB.
-    pub default: Option<String>,
     /// Such as `auto_increment` or `on update current_timestamp`, in lower case.
     pub extra: String,
     /// The expression of a generated column.
@@ -72,7 +70,6 @@ impl Attribute {
             collation,
             labels: labels.map(|label| unquote(label.text)).collect(),
             is_nullable: true,
-            default: None,
             extra: String::new(),
             generation: None,
             comment: String::new(),

@@ -14,7 +14,7 @@ const QUERIES: &str = "
     FROM information_schema.tables
     WHERE table_schema = DATABASE() AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED');
 
-    SELECT table_name, column_name, column_type, collation_name, is_nullable, column_default,
+    SELECT table_name, column_name, column_type, collation_name, is_nullable,
       extra, generation_expression, column_comment
     FROM information_schema.columns WHERE table_schema = DATABASE() ORDER BY ordinal_position;
 
@@ -77,10 +77,9 @@ fn add_column(table: &mut Details, row: &Row) {
     table.attributes.push(Attribute {
         position: table.attributes.len(),
         is_nullable: row.text(4) == "YES",
-        default: row.get(5).map(str::to_owned),
-        extra: row.text(6).to_ascii_lowercase(),
-        generation: row.get(7).filter(|text| !text.is_empty()).map(str::to_owned),
-        comment: row.text(8).to_owned(),
+        extra: row.text(5).to_ascii_lowercase(),
+        generation: row.get(6).filter(|text| !text.is_empty()).map(str::to_owned),
+        comment: row.text(7).to_owned(),
         ..Attribute::new(row.text(1), row.text(2), row.get(3))
     });
 }

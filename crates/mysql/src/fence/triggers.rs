@@ -85,8 +85,10 @@ impl<'a> FenceTriggers<'a> {
     pub async fn remove(&self) -> Result<()> {
         let mut session = self.db.session().await?;
         for Installed { name, table, .. } in &self.installed {
-            let dropped =
-                session.run_politely(format!("DROP TRIGGER IF EXISTS {}", quote_ident(name))).await;
+            // The comment tells which table it locks.
+            let on = quote_ident(table).replace('\n', " ");
+            let sql = format!("DROP TRIGGER IF EXISTS {} -- {on}", quote_ident(name));
+            let dropped = session.run_politely(sql).await;
             dropped.map_err(|error| error.context(format!("cannot take the fence off {table}")))?;
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! Reading rows, at leisure or in a shared snapshot.
 
 mod cell;
+mod give_way;
 mod instant;
 mod seats;
 mod split;
@@ -14,7 +15,9 @@ use segue_core::{
     TransactionId,
 };
 pub use split::{read_bound, split};
+use tokio::task::JoinSet;
 
+use self::give_way::give_way;
 use self::seats::{Seat, Seats};
 use crate::MySql;
 use crate::catalog::Class;
@@ -35,7 +38,7 @@ impl Snapshots for MySql {
 
     async fn snapshot(&self) -> Result<Box<dyn Snapshot>> {
         let (sessions, position) = instant::open(self).await?;
-        Ok(Box::new(Instant { seats: Seats::new(sessions), position }))
+        Ok(Box::new(Instant { db: self.clone(), seats: Seats::new(sessions), position }))
     }
 }
 
@@ -44,11 +47,12 @@ struct Latest(MySql);
 #[async_trait]
 impl Reader for Latest {
     async fn packed_rows(&self, table: &Table, part: &Part) -> Result<Box<dyn Rows>> {
-        read(Seat::alone(self.0.session().await?), table, part)
+        read(&self.0, Seat::alone(self.0.session().await?), table, part)
     }
 }
 
 struct Instant {
+    db: MySql,
     seats: Seats,
     /// Known only where there is a fence, and so a stream.
     position: Position,
@@ -57,7 +61,7 @@ struct Instant {
 #[async_trait]
 impl Reader for Instant {
     async fn packed_rows(&self, table: &Table, part: &Part) -> Result<Box<dyn Rows>> {
-        read(self.seats.take().await?, table, part)
+        read(&self.db, self.seats.take().await?, table, part)
     }
 }
 
@@ -105,15 +109,17 @@ pub fn statements_for(
     Ok([script].into())
 }
 
-fn read(mut seat: Seat, table: &Table, part: &Part) -> Result<Box<dyn Rows>> {
+fn read(db: &MySql, mut seat: Seat, table: &Table, part: &Part) -> Result<Box<dyn Rows>> {
     let (list, classes) = select_list(table);
     let filter = table.filter.as_deref().map_or("TRUE".to_owned(), enclosed);
     let head = format!("SELECT {list} FROM {} WHERE {filter} AND ", qualified(&table.name));
     let queries = statements_for(seat.session(), &head, table, part, &Match::exact(table))?;
-    Ok(Box::new(Reading { seat: Some(seat), queries, classes, is_reading: false }))
+    let watch = give_way(db, seat.session(), &table.name.name);
+    Ok(Box::new(Reading { watch, seat: Some(seat), queries, classes, is_reading: false }))
 }
 
 struct Reading {
+    watch: JoinSet<()>,
     /// Given up with the last row.
     seat: Option<Seat>,
     queries: VecDeque<Script>,
@@ -147,6 +153,7 @@ impl Rows for Reading {
                 session.start_query(query.text()).await.classify(role)?;
                 self.is_reading = true;
             } else {
+                self.watch.abort_all();
                 seat.unlock().await?;
                 self.seat = None;
             }

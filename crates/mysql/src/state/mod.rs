@@ -51,7 +51,7 @@ impl Store for MySql {
     }
 
     async fn writer(&self, epoch: Epoch) -> Result<Box<dyn Writer>> {
-        Ok(Box::new(MySqlWriter::new(self.writers.get().await?, self.helpers.clone(), epoch)))
+        Ok(Box::new(MySqlWriter::new(self.clone(), self.writers.get().await?, epoch)))
     }
 
     async fn values(&self, prefix: &str) -> Result<Vec<(String, String)>> {

@@ -6,16 +6,15 @@ mod definition;
 mod load;
 mod transaction;
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
 use segue_core::{
-    Counter, Epoch, Frame, Load, Part, Result, Rows, Table, TableChanges, TableId, Writer,
+    Counter, Epoch, Frame, Load, Part, Result, Rows, Snapshots, Table, TableChanges, TableId,
+    Writer,
 };
 
 use self::transaction::Transaction;
+use crate::MySql;
 use crate::catalog::{advance_counters, details, written_attributes};
-use crate::helpers::Helpers;
 use crate::read::statements_for;
 use crate::script::{Match, column_definitions};
 use crate::session::Session;
@@ -24,16 +23,16 @@ use crate::state::has_prefix;
 
 pub struct MySqlWriter {
     transaction: Transaction,
-    helpers: Arc<Helpers>,
+    db: MySql,
     /// These would commit half a transaction, so they follow it. A crash may leave them undone.
     cleanups: Vec<String>,
     counters: Option<(Vec<Counter>, u32)>,
 }
 
 impl MySqlWriter {
-    pub fn new(session: Session, helpers: Arc<Helpers>, epoch: Epoch) -> Self {
-        let transaction = Transaction::new(session, helpers.guard(epoch));
-        Self { transaction, helpers, cleanups: Vec::new(), counters: None }
+    pub fn new(db: MySql, session: Session, epoch: Epoch) -> Self {
+        let transaction = Transaction::new(session, db.helpers.guard(epoch));
+        Self { transaction, db, cleanups: Vec::new(), counters: None }
     }
 }
 
@@ -105,9 +104,15 @@ impl Writer for MySqlWriter {
         let (from, into) = (qualified(&staging.name), qualified(&table.name));
         let columns = column_list(table.written_columns());
         self.transaction.script().begin(&clear(table));
-        self.transaction
-            .run(&format!("INSERT INTO {into} ({columns}) SELECT {columns} FROM {from}"))
-            .await?;
+        let insert = format!("INSERT INTO {into} ({columns}) SELECT {columns} FROM {from}");
+        match self.transaction.run(&insert).await {
+            // The slow way names the row that is refused.
+            Err(error) if !error.is_transient() && !self.transaction.session.is_idle() => {
+                let mut rows = self.db.latest().packed_rows(staging, &Part::Whole).await?;
+                self.load(table, &mut *rows, Load::Fill).await?;
+            }
+            result => result?,
+        }
         self.drop_staging(staging).await
     }
 
@@ -127,12 +132,12 @@ impl Writer for MySqlWriter {
 
     fn put(&mut self, key: &str, value: &str) {
         let script = self.transaction.script();
-        script.begin(&format!("REPLACE INTO {} VALUES (", self.helpers.state));
+        script.begin(&format!("REPLACE INTO {} VALUES (", self.db.helpers.state));
         script.binary(key.as_bytes()).push(",").binary(value.as_bytes()).push(")");
     }
 
     fn remove(&mut self, prefix: &str) {
-        let sql = format!("DELETE FROM {} WHERE {}", self.helpers.state, has_prefix(prefix));
+        let sql = format!("DELETE FROM {} WHERE {}", self.db.helpers.state, has_prefix(prefix));
         self.transaction.script().begin(&sql);
     }
 
@@ -144,7 +149,7 @@ impl Writer for MySqlWriter {
             let end =
                 frame.end.filter(|_| is_last).map_or("NULL".to_owned(), |end| end.0.to_string());
             let sql =
-                format!("INSERT INTO {} VALUES (NULL, {end}, {is_last}, ", self.helpers.backlog);
+                format!("INSERT INTO {} VALUES (NULL, {end}, {is_last}, ", self.db.helpers.backlog);
             self.transaction.script().begin(&sql).binary(piece).push(")");
             self.transaction.flush().await?;
             if is_last {
@@ -155,7 +160,7 @@ impl Writer for MySqlWriter {
 
     /// Frames that a crash leaves behind end before the position, so nothing reads them again.
     fn clear_backlog(&mut self) {
-        self.cleanups.push(format!("TRUNCATE {}", self.helpers.backlog));
+        self.cleanups.push(format!("TRUNCATE {}", self.db.helpers.backlog));
     }
 
     /// Durability is a setting of the whole server.

@@ -4,10 +4,13 @@ mod binlog;
 mod binlog_server;
 mod cascades;
 mod check;
+mod fence;
+mod reshaping;
 mod sakila;
 mod schema;
 mod value_samples;
 mod values;
+mod writes;
 
 use segue_testkit::mysql::{Database, Flavour, Server};
 

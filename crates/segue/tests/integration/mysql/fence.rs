@@ -1,0 +1,235 @@
+//! The fence, counters, and users' triggers and events, across switches.
+
+use segue_testkit::mysql::{Account, Database, Flavour, assert_same_rows, run_all};
+use segue_testkit::{AnyDatabase, eventually};
+
+use super::{MySqlFixture, between, mariadb, mysql};
+use crate::failpoints::kill_at;
+
+const FENCED: &str = "SG001";
+
+fn on_each_server(scenario: fn(&MySqlFixture)) {
+    let old = Flavour::MySql80.installed().map(|old| between(old, old));
+    [Some(mysql()), old, mariadb()].iter().flatten().for_each(scenario);
+}
+
+#[test]
+fn open_transactions_hold_up_a_switch_and_counters_never_go_back() {
+    on_each_server(|fixture| {
+        let (source, target) = (&fixture.source, &fixture.target);
+        source.execute(
+            "CREATE TABLE t (id int AUTO_INCREMENT PRIMARY KEY, n int);
+             CREATE TABLE tiny (id tinyint AUTO_INCREMENT PRIMARY KEY, n int NOT NULL CHECK (n > 0));
+             CREATE TABLE keyless (n int); INSERT INTO t VALUES (1, 0)",
+        );
+        let _worker = fixture.stream(&[]);
+        fixture.verify();
+        for write in
+            ["INSERT IGNORE INTO t VALUES (9, 9)", "UPDATE IGNORE t SET n = 9", "DELETE FROM t"]
+        {
+            assert_eq!(target.sqlstate_of(write), FENCED);
+        }
+        let burn = |database: &Database, last: u32| {
+            for table in ["t", "tiny"] {
+                database.execute(&format!(
+                    "INSERT INTO {table} VALUES ({last}, 1); DELETE FROM {table} WHERE id = {last}"
+                ));
+            }
+        };
+        let next_id = |database: &Database, table: &str| {
+            database.execute(&format!("INSERT INTO {table} (n) VALUES (1)"));
+            database.scalar::<u32>(&format!("SELECT max(id) FROM {table}"))
+        };
+        burn(source, 100);
+
+        let mut open = source.client();
+        run_all(&mut open, "BEGIN; INSERT INTO keyless VALUES (1)").unwrap();
+        fixture.run("switch", &["--timeout", "500ms"]).exits(1).says("still open");
+        source.execute("INSERT INTO keyless VALUES (2)");
+        let mut switch = fixture.spawn("switch", &["--timeout", "60s"], &[]);
+        run_all(&mut open, "INSERT INTO keyless VALUES (3); COMMIT").unwrap();
+        switch.wait().ok();
+        assert_eq!(source.sqlstate_of("INSERT INTO keyless VALUES (0)"), FENCED);
+        assert!(next_id(target, "t") > 100);
+        assert_eq!(next_id(target, "tiny"), 101);
+
+        target.execute("INSERT INTO keyless VALUES (4); INSERT INTO t VALUES (5000, 0); DELETE FROM t WHERE id = 5000");
+        target.execute("INSERT INTO tiny VALUES (120, 1); DELETE FROM tiny WHERE id = 120");
+        fixture.reverse();
+        assert!(next_id(source, "t") > 5000);
+        assert_eq!(next_id(source, "tiny"), 121);
+        fixture.wait();
+        assert_eq!(source.lines("SELECT n FROM keyless ORDER BY n"), ["1", "2", "3", "4"]);
+        assert_same_rows(source, target);
+    });
+}
+
+#[test]
+fn a_switch_that_is_stuck_or_killed_leaves_one_side_writable() {
+    on_each_server(|fixture| {
+        let (source, target) = (&fixture.source, &fixture.target);
+        source.execute("CREATE TABLE t (id int PRIMARY KEY)");
+        let mut worker = fixture.stream(&[]);
+        fixture.verify();
+        let mut locker = target.client();
+        run_all(&mut locker, "LOCK TABLES t READ").unwrap();
+        source.execute("INSERT INTO t VALUES (1)");
+        fixture.run("switch", &["--timeout", "500ms"]).exits(1);
+        source.execute("INSERT INTO t VALUES (2)");
+        drop(locker);
+        worker.kill();
+
+        kill_at("switch.close.before", |rules| fixture.spawn("switch", &[], rules));
+        source.execute("INSERT INTO t VALUES (3)");
+        assert_eq!(target.sqlstate_of("INSERT INTO t VALUES (0)"), FENCED);
+        fixture.run("switch", &[]).ok();
+        assert_eq!(target.lines("SELECT id FROM t"), ["1", "2", "3"]);
+    });
+}
+
+#[test]
+fn a_deadlock_with_the_fence_never_ends_the_applications_transaction() {
+    on_each_server(|fixture| {
+        let source = &fixture.source;
+        source.execute("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 0)");
+        let _worker = fixture.stream(&[]);
+        fixture.verify();
+        let (mut writer, mut locker) = (source.client(), source.client());
+        run_all(&mut locker, "BEGIN; SELECT * FROM t WHERE id = 1 FOR UPDATE").unwrap();
+        run_all(&mut writer, "BEGIN; INSERT INTO t VALUES (2, 0)").unwrap();
+        let mut switch = fixture.spawn("switch", &["--timeout", "60s"], &[]);
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                run_all(&mut writer, "UPDATE t SET n = n + 1 WHERE id = 1; COMMIT").unwrap()
+            });
+            let waiting = "SELECT count(*) FROM information_schema.processlist WHERE db = database()
+                AND id <> connection_id() AND (info LIKE '%fence%FOR UPDATE%' OR info LIKE 'UPDATE t %')";
+            eventually("the switch waits for the writer", || source.scalar::<u8>(waiting) == 2);
+            run_all(&mut locker, "UPDATE t SET n = n + 1 WHERE id = 1; COMMIT").unwrap();
+        });
+        switch.wait().ok();
+        assert_eq!(fixture.target.lines("SELECT * FROM t"), ["1|2", "2|0"]);
+    });
+}
+
+/// `first` is created last, under other settings, and its body is hard to quote.
+const PROGRAMS: &[u8] = b"
+    CREATE TABLE t (id int PRIMARY KEY, s varchar(40)) CHARACTER SET utf8mb4;
+    CREATE TABLE audit (id int, s varchar(40)) CHARACTER SET utf8mb4;
+    CREATE TRIGGER second BEFORE INSERT ON t FOR EACH ROW SET NEW.s = concat(NEW.s, '2');
+    CREATE TRIGGER audits AFTER INSERT ON t FOR EACH ROW INSERT INTO audit VALUES (NEW.id, NEW.s);
+    CREATE EVENT ticks ON SCHEDULE EVERY 1 DAY STARTS '2037-01-01' DO DELETE FROM audit WHERE id < 0;
+    SET NAMES latin1; SET sql_mode = 'PIPES_AS_CONCAT';
+    CREATE TRIGGER first BEFORE INSERT ON t FOR EACH ROW PRECEDES second SET NEW.s = NEW.s || ' it''s \xe9' -- x
+    ;";
+
+fn programs(database: &Database) -> Vec<String> {
+    let mut lines = database.lines(
+        "SELECT trigger_name, action_order, action_statement, definer, sql_mode, character_set_client,
+           collation_connection
+         FROM information_schema.triggers WHERE trigger_schema = database() ORDER BY 1",
+    );
+    lines.extend(database.lines(
+        "SELECT event_name, event_definition, definer, sql_mode, time_zone, status, starts
+         FROM information_schema.events WHERE event_schema = database()",
+    ));
+    lines
+}
+
+#[test]
+fn triggers_act_once_on_either_side_and_are_restored() {
+    on_each_server(|fixture| {
+        let (source, target) = (&fixture.source, &fixture.target);
+        source.run_script(Account::Admin, PROGRAMS);
+        let (originals, mut worker) = (programs(source), fixture.stream(&[]));
+        source.execute("INSERT INTO t VALUES (1, 'a')");
+        fixture.switch();
+        target.execute("INSERT INTO t VALUES (2, 'b')");
+        fixture.reverse();
+        source.execute("INSERT INTO t VALUES (3, 'c')");
+        fixture.wait();
+        let expected = ["1|a it's é2", "2|b it's é2", "3|c it's é2"];
+        assert_eq!(target.lines("SELECT * FROM audit ORDER BY id"), expected);
+        assert_same_rows(source, target);
+
+        if source.server().flavour() != Flavour::MariaDb {
+            crash_while_replacing_audits(source);
+            source.execute("INSERT INTO t VALUES (4, 'd')");
+            assert_eq!(source.lines("SELECT id FROM audit WHERE id = 4"), ["4"]);
+        }
+        fixture.run("abort", &["--yes", "--keep-data"]).ok();
+        worker.wait().ok();
+        assert_eq!(programs(source), originals);
+        assert_eq!(programs(target), originals);
+    });
+}
+
+/// Repeats, from the binlog, the first two of the steps by which the trigger got its guard.
+fn crash_while_replacing_audits(database: &Database) {
+    let files = database.lines("SHOW BINARY LOGS");
+    let events = files.iter().flat_map(|file| {
+        database.lines(&format!("SHOW BINLOG EVENTS IN '{}'", file.split('|').next().unwrap()))
+    });
+    let start = format!("use `{}`; CREATE", database.name());
+    let mut statements = events.filter_map(|event| Some(event[event.find(&start)?..].to_owned()));
+    let stand_in = statements.find(|sql| sql.contains("standin") && sql.contains("INTO audit"));
+    database.execute(&format!("SET NAMES utf8mb4; {}", stand_in.expect("a stand-in was made")));
+    database.execute("DROP TRIGGER audits");
+}
+
+#[test]
+fn a_long_read_gives_way_to_a_change_of_its_table() {
+    let fixture = mysql();
+    let (source, target) = (&fixture.source, &fixture.target);
+    for database in [source, target] {
+        database.execute("CREATE TABLE t (id int PRIMARY KEY, body longblob)");
+    }
+    source.execute(
+        "INSERT INTO t SELECT n, repeat('x', 1000000) FROM (WITH RECURSIVE d (n) AS
+        (SELECT 1 UNION ALL SELECT n + 1 FROM d WHERE n < 30) SELECT n FROM d) numbers",
+    );
+    // The copy stalls on this row, with more left to read than the sockets hold.
+    let mut holder = target.client();
+    run_all(&mut holder, "BEGIN; INSERT INTO t VALUES (1, '')").unwrap();
+    let mut copy = fixture.spawn_once("copy", &[], &[]);
+    let reading = "SELECT count(*) FROM information_schema.processlist
+        WHERE db = database() AND info LIKE 'SELECT `id`, `body`%'";
+    eventually("the table is being read", || source.scalar::<u8>(reading) == 1);
+    source.execute("SET lock_wait_timeout = 60; ALTER TABLE t COMMENT 'changed'");
+    drop(holder);
+    copy.wait().ok();
+    assert_same_rows(source, target);
+}
+
+#[test]
+fn an_event_runs_only_on_the_open_side() {
+    let fixture = mysql();
+    let (source, target) = (&fixture.source, &fixture.target);
+    // No fence protects this table, of which each server has its own.
+    let outside = source.server().database().name().to_owned();
+    target.server().database_named(&outside).create("");
+    for database in [source, target] {
+        database.execute(&format!("CREATE TABLE {outside}.ticks (n int)"));
+    }
+    source.execute(&format!(
+        "CREATE TABLE t (id int PRIMARY KEY);
+         CREATE EVENT tick ON SCHEDULE EVERY 1 SECOND DO INSERT INTO {outside}.ticks VALUES (1)"
+    ));
+    let _worker = fixture.stream(&[]);
+    let count = format!("SELECT count(*) FROM {outside}.ticks");
+    let ticks = |database: &Database| database.scalar::<u32>(&count);
+    let ticks_twice = |database: &Database| {
+        let before = ticks(database);
+        eventually("the event runs twice", || ticks(database) >= before + 2);
+    };
+    ticks_twice(source);
+    assert_eq!(ticks(target), 0);
+    fixture.switch();
+    fixture.wait();
+    ticks_twice(target);
+    let stopped_at = ticks(source);
+    ticks_twice(target);
+    assert_eq!(ticks(source), stopped_at);
+    fixture.run("complete", &[]).ok();
+    [source, target].iter().for_each(|database| database.execute("DROP EVENT tick"));
+}
