@@ -1,8 +1,6 @@
 //! Tables that the user defines: with `create:`, or on the target beforehand.
 
-use std::collections::BTreeSet;
-
-use segue_core::design::{TableDesign, pieces, span};
+use segue_core::design::{pieces, span};
 use segue_core::{Engine, Job, Phase, Result, Step};
 
 use crate::Translator;
@@ -103,15 +101,10 @@ pub fn check(pair: &Pair, job: Job, report: &mut Report) {
     } else if let Ok(key) = pair.names(&pair.listed.key)
         && job == Job::Move
         && !key.is_empty()
-        && !has_key(to, &key)
+        && !to.is_unique_on(&key)
     {
         let message =
             format!("on the target, {} lacks the source's key ({})", to.name, key.join(", "));
         report.block(format!("key:{table}"), message, remedy);
     }
-}
-
-fn has_key(table: &TableDesign, key: &[String]) -> bool {
-    let wanted: BTreeSet<_> = key.iter().collect();
-    table.indexes.iter().any(|it| it.unique && it.columns().collect::<BTreeSet<_>>() == wanted)
 }

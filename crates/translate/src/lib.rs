@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
 use segue_core::{
-    Accepted, Designer, Direction, Epoch, Error, Finding, Job, Kind, Plan, Planner, Result,
+    Accepted, Designer, Direction, Epoch, Error, Finding, Job, Kind, Plan, Planner, Result, Role,
     Snapshot, Step, Table, TableName,
 };
 use segue_mapping::{Mapping, Projection};
@@ -43,12 +43,14 @@ impl Translator {
         Self { source, target, mapping, native, planned: Mutex::default() }
     }
 
-    /// The source's tables that the target has.
-    async fn moved_tables(&self) -> Result<Vec<TableName>> {
+    /// The selected tables that both sides have, as one of them names them.
+    async fn moved_names(&self, role: Role) -> Result<Vec<TableName>> {
         let (here, there) = tokio::try_join!(self.source.tables(), self.target.tables())?;
         let there: BTreeSet<_> = there.into_iter().map(|table| table.name).collect();
-        let names = here.into_iter().map(|table| table.name);
-        Ok(names.filter(|name| there.contains(&self.mapping.target_name(name))).collect())
+        let names =
+            here.into_iter().map(|table| (self.mapping.target_name(&table.name), table.name));
+        let moved = names.filter(|(to, _)| there.contains(to));
+        Ok(moved.map(|(to, from)| if role == Role::Source { from } else { to }).collect())
     }
 
     /// The native planner, if it can tell by their names which tables have moved.
@@ -127,7 +129,7 @@ impl Planner for Translator {
     }
 
     async fn drop_source_steps(&self) -> Result<Vec<Step>> {
-        let tables = self.moved_tables().await?;
+        let tables = self.moved_names(Role::Source).await?;
         if let Some(table) = tables.iter().find(|name| self.mapping.table(name).filter.is_some()) {
             let cause = format!("{table} has rows that its where: has left on the source");
             return Err(Error::failed(cause).hint("complete without --drop-source"));
@@ -146,7 +148,7 @@ impl Planner for Translator {
     async fn retire_source_steps(&self) -> Result<Vec<Step>> {
         match self.native_by_name() {
             Some(native) => native.retire_source_steps().await,
-            None => self.source.retire_steps(&self.moved_tables().await?).await,
+            None => self.source.retire_steps(&self.moved_names(Role::Source).await?).await,
         }
     }
 }

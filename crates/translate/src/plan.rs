@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::PoisonError;
 
-use segue_core::design::Design;
+use segue_core::design::{ColumnDesign, Design};
 use segue_core::{Accepted, Error, Job, Kind, Plan, Result, Severity, Step};
 
 use crate::pair::{Origin, Pair};
@@ -176,9 +176,13 @@ fn record(translator: &Translator, pairs: Vec<Pair>, plan: &mut Plan) {
         if pair.origin != Origin::Translated {
             plan.supplied.push(pair.from.name.clone());
         }
-        let kinds =
-            pair.columns().map(|(_, to)| if enforces_types { to.kind.clone() } else { Kind::Any });
-        let kinds: Vec<_> = kinds.collect();
+        let kind = |(from, to): (&ColumnDesign, &ColumnDesign)| match &from.kind {
+            _ if enforces_types => to.kind.clone(),
+            // A check holds the column to its labels.
+            Kind::Enum(_) if pair.origin == Origin::Translated => from.kind.clone(),
+            _ => Kind::Any,
+        };
+        let kinds: Vec<_> = pair.columns().map(kind).collect();
         if kinds.len() == pair.read.len() {
             planned.push((pair.projection, kinds));
         }

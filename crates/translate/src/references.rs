@@ -75,6 +75,9 @@ async fn translate(
             (Ok(columns), Ok(parent_columns)) => (columns, parent_columns),
             (Err(why), _) | (_, Err(why)) => return Ok(Err(why)),
         };
+    if translator.mapping.changes_engine() && !parent.from.is_unique_on(&key.parent_columns) {
+        return Ok(Err(format!("it leads to columns of {} that are not unique", key.parent)));
+    }
     let is_loose =
         |name: &String| parent.from.column(name).is_some_and(|it| !it.equality.is_exact());
     let is_loose = translator.mapping.changes_engine() && key.parent_columns.iter().any(is_loose);

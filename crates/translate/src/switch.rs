@@ -42,7 +42,9 @@ pub async fn check(
 /// collation may have arrived since the keys were added.
 async fn inexact_references(translator: &Translator) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
-    for table in translator.target.design().await?.tables {
+    let (design, moved) =
+        tokio::try_join!(translator.target.design(), translator.moved_names(Role::Target))?;
+    for table in design.tables.iter().filter(|table| moved.contains(&table.name)) {
         let is_text = |name: &String| {
             table
                 .column(name)
@@ -69,5 +71,8 @@ pub async fn check_receiving(
     direction: Direction,
 ) -> Result<Vec<Finding>> {
     let (_, to) = sides(translator, direction);
-    to.check_writing(&to.tables().await?).await
+    let (mut tables, moved) =
+        tokio::try_join!(to.tables(), translator.moved_names(direction.to()))?;
+    tables.retain(|table| moved.contains(&table.name));
+    to.check_writing(&tables).await
 }

@@ -166,6 +166,14 @@ impl TableDesign {
         self.primary_key().or(unique.min_by_key(|index| index.parts.len()))
     }
 
+    /// Whether some index makes exactly these columns unique, in any order.
+    pub fn is_unique_on(&self, columns: &[String]) -> bool {
+        let is_on = |index: &Index| {
+            index.parts.len() == columns.len() && index.columns().all(|it| columns.contains(it))
+        };
+        self.indexes.iter().any(|index| index.unique && is_on(index))
+    }
+
     /// The label of one of its parts: `INDEX orders.by_day`.
     pub fn label(&self, kind: &str, part: &str) -> String {
         format!("{kind} {}.{part}", self.name)

@@ -209,6 +209,7 @@ fn foreign_key(key: &catalog::ForeignKey) -> ForeignKey {
         on_delete: action(key.on_delete),
         on_update: action(key.on_update),
         deferred: false,
-        enforced: true,
+        // Any session can turn the checks off, and dumps are loaded that way.
+        enforced: false,
     }
 }

@@ -28,13 +28,14 @@ const ACCOUNTED_FOR: [&str; 18] = [
     "TYPE ",
 ];
 
+/// Options, such as a check option, have no place in the model.
 const VIEWS: &str = "
     SELECT json_build_object('schema', nspname, 'name', relname) AS name,
            pg_get_viewdef(c.oid) AS query,
            ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0
                  ORDER BY attnum) AS columns
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-    WHERE c.oid >= 16384 AND relkind = 'v' ORDER BY c.oid";
+    WHERE c.oid >= 16384 AND relkind = 'v' AND reloptions IS NULL ORDER BY c.oid";
 
 /// Objects of kinds that are accounted for, but which do more than the model can say.
 const SPECIAL: &str = "

@@ -1,6 +1,7 @@
 //! Guards are triggers and unique indexes. A column takes any value, so they check its form too.
 
 use rusqlite::Connection;
+use segue_core::Calendar::Wide;
 use segue_core::design::{Equality, Guard, Guarded, Limit, Spelling, list};
 use segue_core::{Digits, Kind, Phase, Step};
 
@@ -74,7 +75,16 @@ fn fits(value: &str, column: &Guarded) -> String {
     let all =
         join(std::iter::once(form(value, is_text, &column.kind)).chain(conditions), ") AND (");
     let if_null = u8::from(!column.limits.contains(&Limit::NotNull));
-    format!("CASE WHEN {value} IS NULL THEN {if_null} ELSE coalesce(({all}), 0) END")
+    let zero = match column.kind {
+        Kind::Date(calendar) if calendar != Wide => "'0000-00-00'",
+        Kind::DateTime { calendar, .. } | Kind::Instant { calendar, .. } if calendar != Wide => {
+            "'0000-00-00 00:00:00'"
+        }
+        _ => "NULL",
+    };
+    format!(
+        "CASE WHEN {value} IS NULL THEN {if_null} ELSE {value} IS {zero} OR coalesce(({all}), 0) END"
+    )
 }
 
 /// That `value` is stored and spelled as one of `kind`.

@@ -19,8 +19,14 @@ pub fn translate(
     if let Some(function) = generator(scope, expr, &from.kind, &to.kind) {
         return Ok(Expr::Call(function, Vec::new()));
     }
+    let nulls_zero_dates = scope.translator.mapping.spec().zero_dates.is_some();
+    let is_dated =
+        matches!(from.kind, Kind::Date(_) | Kind::DateTime { .. } | Kind::Instant { .. });
     match constant(scope, expr, &from.kind) {
         Some(None) => Ok(Expr::Null),
+        Some(Some(plain)) if nulls_zero_dates && is_dated && plain.starts_with(b"0000-00-00") => {
+            Ok(Expr::Null)
+        }
         Some(Some(plain)) => spell(plain, &to.kind).map_or_else(|| unknown(expr), Ok),
         None => {
             let value = scope.value(expr)?.taken_as(Class::of(from, to));

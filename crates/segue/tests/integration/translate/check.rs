@@ -69,6 +69,29 @@ fn a_row_that_matches_its_parent_only_by_collation_holds_up_the_switch() {
 }
 
 #[test]
+fn finds_what_a_lenient_mysql_has_let_in() {
+    let schema = "SET sql_mode = '', foreign_key_checks = 0;
+        CREATE TABLE a (id int PRIMARY KEY, n int, KEY (n), size enum('s'),
+          day date NOT NULL DEFAULT '0000-00-00', flags bit(3) DEFAULT b'101', raw varbinary(4) DEFAULT 0x00ff);
+        CREATE TABLE b (id int, n int, CONSTRAINT orphaned FOREIGN KEY (id) REFERENCES a (id));
+        INSERT INTO a (id, size) VALUES (1, 'xl'); INSERT INTO b VALUES (2, 1)";
+    let orphaned = "untranslated:FOREIGN KEY b.orphaned";
+    let on_postgres = ["untranslated:DEFAULT a.day", orphaned, "value:a.day", "value:a.size"];
+    for (engine, expected) in [(Postgres, &on_postgres[..]), (Sqlite, &[orphaned, "value:a.size"])]
+    {
+        let fixture = engines(MySql, engine);
+        fixture.source.execute(schema);
+        assert_eq!(stopping(&report(&fixture, &[])), expected);
+
+        let spec = SpecFile::new("{zero_dates: set-null, invalid_enums: set-null}");
+        fixture.once("copy", &[spec.options(), ["--accept", orphaned]].concat()).ok();
+        fixture.target.execute("INSERT INTO a (id) VALUES (2)");
+        let rows = fixture.target.lines("SELECT size, day, CAST(flags AS int), raw FROM a");
+        assert_eq!(rows, [r"NULL|NULL|5|\x00ff"; 2]);
+    }
+}
+
+#[test]
 fn reports_names_and_objects_that_only_postgres_can_have() {
     let fixture = engines(Postgres, MySql);
     let wide: String =

@@ -32,6 +32,7 @@ fn moves_live_from_mysql_to_postgres_and_back() {
     let mut worker = fixture.start_move(&ACCEPT, &[]);
     do_business(source, 1);
     fixture.wait_on(&mut worker);
+    target.execute("GRANT ALL ON ALL TABLES IN SCHEMA public TO PUBLIC; GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO PUBLIC");
     do_business(source, 2);
     fixture.switch();
     writers.wait_for_more_on(Side::Target, 20);
