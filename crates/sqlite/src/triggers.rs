@@ -92,7 +92,8 @@ impl Sqlite {
         let tables: Vec<_> = tables.iter().map(|name| (*name).to_owned()).collect();
         let find = move |connection: &Connection, this: &Self| {
             let schema = Schema::read(connection)?;
-            let tables = schema.0.iter().filter(|object| tables.contains(&object.name));
+            let tables =
+                schema.0.iter().filter(|it| it.kind == "table" && tables.contains(&it.name));
             let all = tables.chain(installed(&schema, &this.helpers, kind));
             Ok(all.map(Object::drop_statement).collect())
         };

@@ -1,8 +1,8 @@
 //! Installing the log and its triggers, and telling whether they have been in place all along.
 //!
-//! The *seal* is a table that is created anew each time. A table that comes after it in
-//! `sqlite_schema` has been rebuilt since, even if its triggers were put back. The seal's one row
-//! has rowid 2 until a `VACUUM` renumbers the rows of tables without an index.
+//! The *seal* is a table and a trigger that are created anew each time. A table or trigger that
+//! comes after its own kind of seal in `sqlite_schema` has been dropped and put back since. The
+//! seal's one row has rowid 2 until a `VACUUM` renumbers the rows of tables without an index.
 
 use std::collections::{HashMap, HashSet};
 
@@ -34,25 +34,26 @@ pub fn survey(
 ) -> Outcome<Vec<(Layout, Coverage)>> {
     let schema = Schema::read(connection)?;
     let places: HashMap<_, _> = schema.0.iter().zip(0..).map(|(it, n)| (&it.sql, n)).collect();
-    let seal = schema.0.iter().position(|object| object.name == helpers.seal);
+    let [table_seal, trigger_seal] = ["table", "trigger"]
+        .map(|kind| schema.0.iter().position(|it| it.kind == kind && it.host == helpers.seal));
     let has_log = has_table(connection, &helpers.log)?;
-    let keeps_rowids = seal.is_some()
+    let keeps_rowids = table_seal.is_some()
         && value(connection, &format!("SELECT max(rowid) IS 2 FROM {}", helpers.seal))?;
     let users_triggers = schema.0.iter().filter(|it| it.kind == "trigger" && !is_helper(&it.name));
     let newest: HashMap<_, _> = users_triggers.map(|it| (&it.host, places[&it.sql])).collect();
     let judge = |relation| {
         let layout = Layout::new(relation)?;
         let relation = &layout.relation;
+        let ours = layout.triggers(helpers).map(|trigger| places.get(&trigger.sql).copied());
         // The newest trigger fires first.
-        let leads = |sql| places.get(&sql) > newest.get(&relation.name);
-        let coverage = if !has_log || !layout.triggers(helpers).into_iter().all(|it| leads(it.sql))
-        {
-            Coverage::Missing
-        } else if seal < Some(places[&relation.sql]) || (relation.key().is_none() && !keeps_rowids)
-        {
-            Coverage::Broken
-        } else {
-            Coverage::Complete
+        let lead = ours.iter().all(|place| place.as_ref() > newest.get(&relation.name));
+        let is_sealed = Some(places[&relation.sql]) < table_seal
+            && ours.iter().all(|place| *place < trigger_seal)
+            && (relation.key().is_some() || keeps_rowids);
+        let coverage = match (has_log && lead, is_sealed) {
+            (false, _) => Coverage::Missing,
+            (true, false) => Coverage::Broken,
+            (true, true) => Coverage::Complete,
         };
         Ok((layout, coverage))
     };
@@ -133,6 +134,7 @@ fn renew_seal(
     let seal = &helpers.seal;
     Ok(connection.execute_batch(&format!(
         "DROP TABLE IF EXISTS {seal}; CREATE TABLE {seal} (unused);
-         INSERT INTO {seal} (rowid) VALUES (2)"
+         INSERT INTO {seal} (rowid) VALUES (2);
+         CREATE TRIGGER {seal} AFTER DELETE ON {seal} BEGIN SELECT 0; END"
     ))?)
 }

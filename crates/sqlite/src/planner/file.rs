@@ -1,5 +1,7 @@
 //! Creating and deleting the target's file, and a stand-in for it.
 
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+
 use rusqlite::Connection;
 use segue_core::{Catalog, Error, Result};
 
@@ -16,17 +18,27 @@ pub struct Settings {
     pub page_size: u32,
     pub auto_vacuum: u8,
     pub is_wal: bool,
+    /// Who may use the file.
+    pub mode: u32,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { encoding: "UTF-8".to_owned(), page_size: 4096, auto_vacuum: 0, is_wal: true }
+        Self {
+            encoding: "UTF-8".to_owned(),
+            page_size: 4096,
+            auto_vacuum: 0,
+            is_wal: true,
+            mode: 0o600,
+        }
     }
 }
 
 impl Settings {
     pub fn read(connection: &Connection) -> Outcome<Self> {
+        let file = connection.path().and_then(|path| std::fs::metadata(path).ok());
         Ok(Self {
+            mode: Self::default().mode | file.map_or(0, |file| file.mode() & 0o666),
             is_wal: journal::is_wal(connection)?,
             encoding: value(connection, "PRAGMA encoding")?,
             page_size: value(connection, "PRAGMA page_size")?,
@@ -42,7 +54,7 @@ pub async fn create_if_missing(database: &Sqlite, settings: Settings) -> Result<
     }
     let this = database.clone();
     let create = move || -> Outcome<()> {
-        let Settings { encoding, page_size, auto_vacuum, is_wal } = settings;
+        let Settings { encoding, page_size, auto_vacuum, is_wal, mode } = settings;
         let draft = journal::companion(this.path(), &format!("-segue{}", fastrand::u32(..)));
         // The encoding is written only with the first table.
         Connection::open(&draft)?.execute_batch(&format!(
@@ -53,7 +65,9 @@ pub async fn create_if_missing(database: &Sqlite, settings: Settings) -> Result<
         ))?;
         // A log that an earlier file of this name left would be read into the new one.
         remove_companions(&this);
-        Ok(std::fs::rename(draft, this.path()).map_err(|error| this.file_error(&error))?)
+        let placed = std::fs::set_permissions(&draft, PermissionsExt::from_mode(mode))
+            .and_then(|()| std::fs::rename(draft, this.path()));
+        Ok(placed.map_err(|error| this.file_error(&error))?)
     };
     let created = tokio::task::spawn_blocking(create).await;
     let created = created.map_err(|error| Error::failed(error.to_string()))?;

@@ -160,7 +160,7 @@ async fn give_way(
     let role = database.role;
     let error =
         Error::failed(format!("the {role} is being written, and reading it would block that"))
-            .hint(format!("on the {role}: PRAGMA journal_mode = WAL; or use segue move"));
+            .hint(format!("on the {role}: PRAGMA journal_mode = WAL;"));
     let tell = |consumer: mpsc::Sender<Delivery>| {
         let error = error.clone();
         tokio::spawn(async move { consumer.send(Err(error)).await.is_ok() })

@@ -143,11 +143,13 @@ impl Applier<'_> {
             matching(self.table, key.iter().copied())
         ))?;
         for (key, row) in changes {
-            if !row.is_complete() {
-                displaced.push((key, row));
-                continue;
+            if row.is_complete() {
+                cell::bind(&mut statement, row)?;
+            } else {
+                let mut whole = Vec::new();
+                self.merge(&self.select(self.table.written_columns()), (key, row), &mut whole)?;
+                cell::bind(&mut statement, Row(&whole))?;
             }
-            cell::bind(&mut statement, row)?;
             match statement.raw_execute() {
                 Ok(1) => {}
                 Ok(_) => return Err(self.diverged(key)),
@@ -173,24 +175,8 @@ impl Applier<'_> {
                 columns.push(&attribute.name);
             }
         }
-        let (name, by_key, list) = (&self.name, self.by_key(), column_list(columns.clone()));
-        let mut old_row =
-            self.connection.prepare_cached(&format!("SELECT {list} FROM {name} WHERE {by_key}"))?;
-        let (mut old, mut merged) = (Vec::new(), Vec::new());
-        for (key, row) in changes {
-            cell::bind(&mut old_row, *key)?;
-            let mut found = old_row.raw_query();
-            old.clear();
-            cell::pack(
-                found.next()?.ok_or_else(|| self.diverged(*key))?,
-                0..columns.len(),
-                &mut old,
-            );
-            let cells = row.cells().chain(std::iter::repeat(Cell::Unchanged));
-            for (new, old) in cells.zip(Row(&old).cells()) {
-                if new == Cell::Unchanged { old } else { new }.write(&mut merged);
-            }
-        }
+        let (select, mut merged) = (self.select(columns.iter().copied()), Vec::new());
+        changes.iter().try_for_each(|change| self.merge(&select, *change, &mut merged))?;
         self.delete(&changes.iter().map(|(key, _)| *key).collect::<Vec<_>>())?;
         let sql = insert_statement(self.table, columns.iter().copied());
         let mut insert = self.connection.prepare_cached(&sql)?;
@@ -198,6 +184,26 @@ impl Applier<'_> {
             cell::bind(&mut insert, row)?;
             let role = self.database.role;
             insert.raw_execute().map_err(|error| refused(error.into(), role, self.table, row))?;
+        }
+        Ok(())
+    }
+
+    fn select<'c>(&self, columns: impl Iterator<Item = &'c str>) -> String {
+        format!("SELECT {} FROM {} WHERE {}", column_list(columns), self.name, self.by_key())
+    }
+
+    /// Appends the changed row, with the cells that it lacks taken from what `select` finds.
+    fn merge(&self, select: &str, (key, row): Change<'_>, merged: &mut Vec<u8>) -> Outcome<()> {
+        let mut select = self.connection.prepare_cached(select)?;
+        cell::bind(&mut select, key)?;
+        let (width, mut cells) = (select.column_count(), row.cells());
+        let mut found = select.raw_query();
+        let old = found.next()?.ok_or_else(|| self.diverged(key))?;
+        for place in 0..width {
+            match cells.next() {
+                None | Some(Cell::Unchanged) => cell::pack(old, [place], merged),
+                Some(cell) => cell.write(merged),
+            }
         }
         Ok(())
     }

@@ -2,10 +2,13 @@
 
 use std::process::Command;
 
-use segue_testkit::{AnyDatabase, Process, eventually, skip, system_program};
+use segue_testkit::{
+    AnyDatabase, Engine, Process, assert_equal_tables, eventually, skip, system_program,
+};
 
 use super::{assert_only_streamed, assert_same_rows, files};
-use crate::failpoints::Gate;
+use crate::failpoints::{Gate, kill_at};
+use crate::mapping::engines;
 use crate::shop::SMALL_CHUNKS;
 
 /// Every table has the columns `k`, `u` and `v`, and its own ways for rows to get in each other's way.
@@ -149,14 +152,14 @@ fn changes_that_the_log_has_missed_cause_a_new_copy() {
     );
     fixture.stream(&[]).terminate();
     let log = format!("_segue_log_{}", fixture.name);
-    let logging = format!(
-        "SELECT name FROM sqlite_schema WHERE tbl_name = 't' AND sql LIKE '%BEFORE UPDATE%{log}%'"
-    );
+    let [name, definition] = ["name", "sql"].map(|column| {
+        fixture.source.scalar::<String>(&format!(
+            "SELECT {column} FROM sqlite_schema WHERE tbl_name = 't' AND sql LIKE '%BEFORE UPDATE%{log}%'"
+        ))
+    });
     for mischief in [
-        format!(
-            "DROP TRIGGER {}; UPDATE t SET v = 'unseen'",
-            fixture.source.scalar::<String>(&logging)
-        ),
+        format!("DROP TRIGGER {name}; UPDATE t SET v = 'unseen'"),
+        format!("DROP TRIGGER {name}; UPDATE t SET v = 'hidden'; {definition}"),
         format!(
             "UPDATE t SET v = v || id; DELETE FROM {log} WHERE id = (SELECT max(id) - 1 FROM {log})"
         ),
@@ -183,4 +186,49 @@ fn a_null_in_a_key_stops_the_move_until_the_row_has_one() {
     let _worker = fixture.stream(&[]);
     assert_same_rows(&fixture);
     assert_eq!(fixture.target.lines("SELECT name FROM t ORDER BY 1"), ["first", "second"]);
+}
+
+#[test]
+fn a_new_copy_can_begin_in_the_middle_of_a_transaction_that_is_written_in_pieces() {
+    let fixture = files("CREATE TABLE t (name TEXT PRIMARY KEY, v)");
+    let mut worker = fixture.stream(&[]);
+    fixture.source.execute(
+        "BEGIN IMMEDIATE;
+         WITH n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 20)
+         INSERT INTO t SELECT i, zeroblob(1000000) FROM n;
+         INSERT INTO t VALUES (NULL, 'brief'); DELETE FROM t WHERE name IS NULL; COMMIT",
+    );
+    worker.wait_for_log("the columns of t have changed");
+    fixture.wait_on(&mut worker);
+    assert_eq!(fixture.target.lines("SELECT count(*), sum(length(v)) FROM t"), ["20|20000000"]);
+}
+
+#[test]
+fn a_batch_that_lanes_have_begun_is_read_the_same_after_its_rows_have_changed_again() {
+    let fixture = engines(Engine::Sqlite, Engine::Postgres);
+    fixture.source.execute("CREATE TABLE t (id INTEGER PRIMARY KEY, v INTEGER)");
+    fixture.stream(&[]).terminate();
+    fixture.source.execute(
+        "WITH n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 9000)
+         INSERT INTO t SELECT i, i FROM n",
+    );
+    kill_at("apply.lane.after", |rules| fixture.start_move(&[], rules));
+    fixture
+        .source
+        .execute("DELETE FROM t WHERE id % 3 = 0; UPDATE t SET id = -id WHERE id % 5 = 0");
+    let _worker = fixture.stream(&[]);
+    assert_equal_tables(&fixture.source, &fixture.target);
+}
+
+#[test]
+fn values_that_the_other_log_leaves_out_are_kept() {
+    let fixture = engines(Engine::Postgres, Engine::Sqlite);
+    fixture.source.execute(
+        "CREATE TABLE t (id int PRIMARY KEY, body text, v int); ALTER TABLE t ALTER body SET STORAGE EXTERNAL;
+         INSERT INTO t SELECT n, repeat(n::text, 9000), 0 FROM generate_series(1, 2) n",
+    );
+    let _worker = fixture.stream(&[]);
+    fixture.source.execute("UPDATE t SET v = 1; UPDATE t SET id = 3 WHERE id = 2");
+    fixture.wait();
+    assert_equal_tables(&fixture.source, &fixture.target);
 }

@@ -1,5 +1,7 @@
 //! Definitions, settings, and what becomes of them when they change.
 
+use std::os::unix::fs::PermissionsExt;
+
 use segue_testkit::AnyDatabase;
 use segue_testkit::sqlite::Database;
 
@@ -47,7 +49,9 @@ fn everything() -> Files {
 #[test]
 fn a_copy_has_every_definition_setting_and_counter() {
     let fixture = everything();
+    std::fs::set_permissions(fixture.source.path(), PermissionsExt::from_mode(0o640)).unwrap();
     fixture.once("copy", &[]).ok();
+    assert_eq!(fixture.target.path().metadata().unwrap().permissions().mode() & 0o777, 0o640);
     assert_eq!(settings(&fixture.target), ["UTF-16be", "1024", "2", "7", "-12", "delete"]);
     assert_same_definitions(&fixture);
     assert_same_rows(&fixture);
