@@ -74,6 +74,14 @@ record!(StepDone, "step/", |step| step.0.to_string());
 pub struct Built;
 record!(Built, "built/");
 
+/// How far the closed side has been searched for truncations, since the other opened at `version`.
+#[derive(Serialize, Deserialize)]
+pub struct Watched {
+    pub version: u64,
+    pub cursor: String,
+}
+record!(Watched, "watched/");
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TableRecord {
     pub id: TableId,

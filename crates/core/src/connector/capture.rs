@@ -62,6 +62,24 @@ pub trait Capture: Send + Sync {
 
     /// Undoes `publish` and `retain`.
     async fn release(&self) -> Result<()>;
+
+    /// `None` if the fence refuses `TRUNCATE`.
+    fn truncations(&self) -> Option<&dyn Truncations> {
+        None
+    }
+}
+
+#[async_trait]
+pub trait Truncations: Send + Sync {
+    /// Those of `tables` that were emptied since the call that returned `cursor`.
+    async fn since(&self, cursor: Option<&str>, tables: &[TableName]) -> Result<Truncated>;
+}
+
+#[derive(Debug, Default)]
+pub struct Truncated {
+    pub tables: Vec<TableName>,
+    /// `None` if no table was, and the old cursor still serves.
+    pub cursor: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy)]

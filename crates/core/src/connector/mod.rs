@@ -9,7 +9,7 @@ mod planner;
 mod read;
 mod write;
 
-pub use capture::{Acknowledge, Capture, Changes, LogUsage};
+pub use capture::{Acknowledge, Capture, Changes, LogUsage, Truncated, Truncations};
 pub use catalog::{Catalog, Split};
 pub use design::{Designer, Examination, Habits, Rehearsal};
 pub use dialect::{Dialect, Engine};

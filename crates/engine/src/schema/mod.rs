@@ -1,12 +1,14 @@
 //! Schema changes reach neither the stream nor the fence, so catalogs are compared all along.
 
 mod reconcile;
+mod truncation;
 mod watch;
 
 use std::collections::BTreeSet;
 
 pub use reconcile::reconcile;
 use segue_core::{Definitions, Table};
+pub use truncation::TruncationWatch;
 pub use watch::SchemaWatch;
 
 use crate::state::TableRecord;

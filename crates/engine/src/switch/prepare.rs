@@ -11,6 +11,7 @@ use super::{SwitchOptions, Traffic};
 use crate::failpoint;
 use crate::load::steps::recompute;
 use crate::pair::{Pair, list_tables, receiving_tables, writable_tables};
+use crate::schema::TruncationWatch;
 use crate::state::{Baseline, ChunkDone, CleanStamp, Record, TableLoad, TableRecord};
 use crate::term::Term;
 use crate::verify::{current_pairs, unverified};
@@ -71,6 +72,7 @@ pub async fn prepare(
         return Ok(None);
     }
     let timeline = term.to.database.timeline().await?;
+    TruncationWatch::new(term, &pairs).check().await?;
     let stamp = live.schema.check().await?;
     let pause = Pause::new(live.clone(), traffic.clone(), options.clone(), pairs, stamp, timeline);
     pause.warm_up().await?;

@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 use super::{Live, Standing, Worker};
 use crate::load::steps::Steps;
 use crate::pair::{Pair, receiving_tables, writable_tables};
-use crate::schema::{SchemaWatch, reconcile};
+use crate::schema::{SchemaWatch, TruncationWatch, reconcile};
 use crate::setup::{self, Progress};
 use crate::state::{self, Applied, Built, Record, TableRecord};
 use crate::switch::{read_fence, recover};
@@ -50,6 +50,8 @@ impl Worker {
         self.mark_recopies(&term).await?;
         let mut pairs = reconcile(&term, built).await?;
         let applied = attach(&term, &pairs).await?;
+        let truncations = TruncationWatch::new(&term, &pairs);
+        truncations.start().await?;
         self.standing.send_replace(Standing::Starting);
 
         let records = pairs.iter().map(|pair| pair.record.clone()).collect();
@@ -73,6 +75,7 @@ impl Worker {
             if !error.is_transient() {
                 // A changed schema explains a rejected row best, and the next term says how to go on.
                 schema.check().await?;
+                truncations.check().await?;
             }
             Err(error.or_hint(format!(
                 "remove the cause, such as a definition that differs between the sides, then: segue run {name}"
@@ -81,6 +84,7 @@ impl Worker {
         tokio::select! {
             result = follow => result,
             error = schema.run() => Err(error),
+            result = truncations.run() => result,
             never = self.drop_idle_log(&term) => match never {},
         }
     }

@@ -7,10 +7,12 @@ mod decode;
 mod dump;
 mod followed;
 mod journal;
+mod naming;
 mod output;
 mod position;
 mod stream;
 mod tables;
+mod truncations;
 
 use async_trait::async_trait;
 pub use check::check;
@@ -18,7 +20,7 @@ pub use journal::Bookmarks;
 pub use position::{log_status, logged_position};
 use segue_core::{
     Acknowledge, Capture, Catalog, Changes, Checkpoint, Epoch, Error, Finding, LogUsage, Position,
-    Result, Table, TableId, TableName,
+    Result, Table, TableId, TableName, Truncations,
 };
 
 use self::journal::Bookmark;
@@ -107,6 +109,10 @@ impl Capture for MySql {
 
     async fn release(&self) -> Result<()> {
         cascade::remove(self).await
+    }
+
+    fn truncations(&self) -> Option<&dyn Truncations> {
+        Some(self)
     }
 }
 

@@ -17,8 +17,9 @@ use super::decode::{Decoder, damaged};
 use super::dump::{CANNOT_SEND, Dump};
 use super::followed::Followed;
 use super::journal::{Bookmark, lock};
+use super::naming::Naming;
 use super::position::{Horizon, executed};
-use super::tables::{Naming, Tables};
+use super::tables::Tables;
 use crate::MySql;
 use crate::catalog::details;
 use crate::error::classify;
@@ -72,8 +73,7 @@ async fn follow(db: &MySql, session: &mut Session, tables: &[(TableId, Table)]) 
     for (id, table) in tables.iter().filter(|(_, table)| table.streamed) {
         followed.push(Followed::new(*id, table, columns(session, details(table)).await?));
     }
-    let ignores_case = session.holds("@@lower_case_table_names > 0").await?;
-    let naming = Naming { database: db.name().to_owned(), ignores_case };
+    let naming = Naming::of(db, session).await?;
     Ok(Tables::new(naming, followed, Cascades::new(cascade::notes_table(db))))
 }
 

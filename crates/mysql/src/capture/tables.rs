@@ -7,37 +7,11 @@ use segue_wire::binlog::{Name, Operation, Rows, Stored, TableMap};
 
 use super::cascade::Cascades;
 use super::followed::{Buffers, Followed, Logged};
+use super::naming::Naming;
 use super::output::Output;
 
 /// A server numbers a table anew each time it opens it.
 const MOST_MAPS: usize = 4096;
-
-/// How the server compares the names of databases and tables.
-pub struct Naming {
-    pub database: String,
-    pub ignores_case: bool,
-}
-
-impl Naming {
-    fn same(&self, own: &str, other: &[u8]) -> bool {
-        own.as_bytes() == other
-            || self.ignores_case
-                && own.to_lowercase() == String::from_utf8_lossy(other).to_lowercase()
-    }
-
-    pub fn is_ours(&self, database: &[u8]) -> bool {
-        self.same(&self.database, database)
-    }
-
-    /// Whether a statement may name the database.
-    pub fn is_in(&self, sql: &[u8]) -> bool {
-        let name = self.database.as_bytes();
-        let goes_on =
-            |at: usize| sql.get(at).is_some_and(|it| it.is_ascii_alphanumeric() || *it == b'_');
-        let mut places = sql.windows(name.len().max(1)).enumerate();
-        places.any(|(at, text)| text.eq_ignore_ascii_case(name) && !goes_on(at + name.len()))
-    }
-}
 
 /// What the last table map with some id said.
 struct Mapped {
@@ -105,8 +79,7 @@ impl Tables {
     }
 
     fn named(&self, name: &Name, default_database: &[u8]) -> Option<&Followed> {
-        let database = name.database.as_ref().map_or(default_database, |name| name.as_bytes());
-        self.find(database, name.table.as_bytes()).map(|index| &self.followed[index])
+        self.followed.iter().find(|table| self.naming.names(name, default_database, &table.name))
     }
 
     pub fn rows(&mut self, rows: &Rows<'_>, out: &mut Output) -> Result<(), Malformed> {

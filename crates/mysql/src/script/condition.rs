@@ -71,6 +71,7 @@ impl Script {
         }
         let compares_bytes = match column.class {
             Class::Json | Class::Spatial => true,
+            Class::Bytes => column.data_type == "vector",
             Class::Text => is_exact,
             _ => false,
         };

@@ -157,7 +157,7 @@ fn write_opaque(code: u8, mut bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Mal
         _ => {
             write!(out, "base64:type{code}:")?;
             for (index, line) in bytes.chunks(BASE64_LINE_BYTES).enumerate() {
-                out.extend((index > 0).then_some(b'\n'));
+                out.extend_from_slice(if index > 0 { br"\n" } else { b"" });
                 line.chunks(3).for_each(|group| write_base64(group, out));
             }
         }

@@ -79,6 +79,8 @@ fn packed(cell: &str) -> String {
 pub fn cell_sql(column: &Attribute, value: &str) -> String {
     let spelled = match column.class {
         Class::Temporal if column.data_type == "timestamp" => format!("UNIX_TIMESTAMP({value})"),
+        // MySQL cuts a double to 22 characters when it makes a string of it, except in JSON.
+        Class::Float => format!("JSON_EXTRACT(JSON_ARRAY({}), '$[0]')", cell_of(column, value)),
         Class::Enum | Class::Set | Class::Json | Class::Printed => {
             format!("CAST({value} AS CHAR CHARACTER SET utf8mb4)")
         }

@@ -152,3 +152,32 @@ fn json_is_streamed_as_the_server_prints_it() {
     assert_eq!(printed(&it.target), printed(&it.source));
     assert_never_copied_again(&worker);
 }
+
+fn truncating_the_closed_side_stops_the_workflow(it: &MySqlFixture) {
+    create_notes(&it.source);
+    let mut worker = it.stream(&[]);
+    it.target.execute("TRUNCATE notes");
+    worker.wait().exits(1).says("notes was truncated on the target");
+    let mut worker = it.stream(&[]);
+    assert_same_rows(&it.source, &it.target);
+
+    it.switch();
+    it.target.execute("TRUNCATE notes; INSERT INTO notes (id) VALUES (7)");
+    it.wait_on(&mut worker);
+    worker.terminate().ok();
+    it.source.execute("TRUNCATE notes");
+    it.run("reverse", &[]).exits(1).says("notes was truncated on the source");
+    let _worker = it.stream(&[]);
+    it.reverse();
+    assert_eq!(it.source.column::<u32>("SELECT id FROM notes"), [7]);
+}
+
+#[test]
+fn truncating_a_closed_mysql_stops_the_workflow() {
+    truncating_the_closed_side_stops_the_workflow(&mysql());
+}
+
+#[test]
+fn truncating_a_closed_mariadb_stops_the_workflow() {
+    mariadb().iter().for_each(truncating_the_closed_side_stops_the_workflow);
+}

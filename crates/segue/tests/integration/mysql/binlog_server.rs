@@ -151,3 +151,37 @@ fn a_failover_resumes_only_on_a_replica_that_has_everything() {
     assert_same_rows(&promoted, &it.target);
     assert_never_copied_again(&worker);
 }
+
+#[test]
+fn check_names_all_that_the_log_lacks() {
+    let Some(flavour) = Flavour::MariaDb.installed() else { return };
+    let options = [
+        "--binlog-format=MIXED",
+        "--binlog-row-image=MINIMAL",
+        "--binlog-do-db=elsewhere",
+        "--binlog-expire-logs-seconds=600",
+        "--mysql56-temporal-format=OFF",
+    ];
+    let it = own_source(flavour, &options);
+    it.source.execute_as(
+        Account::Root,
+        "CREATE DATABASE elsewhere; CREATE TABLE elsewhere.parent (id int PRIMARY KEY);
+         CREATE TABLE old (at time(3), parent int,
+           FOREIGN KEY (parent) REFERENCES elsewhere.parent (id) ON DELETE CASCADE);
+         REVOKE REPLICATION SLAVE, BINLOG MONITOR ON *.* FROM admin@'%'",
+    );
+    let mut output = it.once("check", &[]).exits(1);
+    for text in [
+        "SET GLOBAL binlog_format = ROW",
+        "SET GLOBAL binlog_row_image = FULL",
+        "drops its binary log after 600 s",
+        "GRANT REPLICATION SLAVE ON *.* TO `admin`@`%`",
+        "GRANT BINLOG MONITOR ON *.* TO `admin`@`%`",
+        "ALTER TABLE `old` FORCE",
+        "cascades from elsewhere.parent",
+    ] {
+        output = output.says(text);
+    }
+    it.source.server().execute("GRANT BINLOG MONITOR ON *.* TO admin@'%'");
+    it.once("check", &[]).exits(1).says("binary log leaves out all changes");
+}

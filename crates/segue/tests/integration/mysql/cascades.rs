@@ -10,21 +10,20 @@ const BOTH: &str = "ON DELETE CASCADE ON UPDATE CASCADE";
 
 fn create_company(it: &MySqlFixture) {
     it.source.execute(&format!(
-        "CREATE TABLE team (code varchar(8) PRIMARY KEY, size int);
+        "CREATE TABLE team (code varchar(8) PRIMARY KEY, size int, seat int UNIQUE);
          CREATE TABLE person (team varchar(8), n int, PRIMARY KEY (team, n),
            FOREIGN KEY (team) REFERENCES team (code) {BOTH});
          CREATE TABLE badge (team varchar(9), n int, FOREIGN KEY (team, n) REFERENCES person (team, n) {BOTH});
          CREATE TABLE game (id int PRIMARY KEY, home varchar(8), away varchar(8),
            FOREIGN KEY (home) REFERENCES team (code) {BOTH},
            FOREIGN KEY (away) REFERENCES team (code) ON DELETE SET NULL ON UPDATE CASCADE);
-         CREATE TABLE ticket (id int PRIMARY KEY, game int, FOREIGN KEY (game) REFERENCES game (id));
          CREATE TABLE post (id int PRIMARY KEY, reply_to int, FOREIGN KEY (reply_to) REFERENCES post (id) ON DELETE CASCADE);
 
          INSERT INTO team (code) VALUES ('a'), ('b'), ('c'), ('d'), ('e'), ('f');
          INSERT INTO person SELECT code, n FROM team, (SELECT 1 AS n UNION SELECT 2) numbers;
          INSERT INTO badge SELECT * FROM person UNION ALL SELECT * FROM person;
          INSERT INTO game VALUES (1, 'a', 'a'), (2, 'a', 'b'), (3, 'b', 'a'), (4, 'c', 'c'), (5, 'e', 'd');
-         INSERT INTO ticket VALUES (1, 5);
+         UPDATE team SET seat = 1 WHERE code = 'e';
          INSERT INTO post VALUES (1, 1), (2, 1), (3, 2), (4, 3), (5, NULL), (6, 5), (7, 6), (8, 7), (9, NULL);
          UPDATE post SET reply_to = 7 WHERE id = 5"
     ));
@@ -33,7 +32,7 @@ fn create_company(it: &MySqlFixture) {
 const CHANGES: &[&str] = &[
     "UPDATE team SET code = 'x' WHERE code = 'a'; UPDATE team SET size = 3;
      UPDATE team SET code = 'B' WHERE code = 'b'; UPDATE person SET n = n + 10 WHERE team = 'c'",
-    "DELETE FROM team WHERE code = 'x'; REPLACE INTO team VALUES ('c', 1);
+    "DELETE FROM team WHERE code = 'x'; REPLACE INTO team (code) VALUES ('c');
      DELETE FROM post WHERE id IN (1, 3, 6)",
     "BEGIN; DELETE FROM team WHERE code = 'd'; ROLLBACK;
      DELETE team FROM team JOIN person ON team = code WHERE code = 'b';
@@ -57,9 +56,9 @@ fn cascades_arrive(it: &MySqlFixture) {
     let notes = format!("SELECT count(*) FROM _segue_cascade_{}", it.name);
     eventually("the notes are pruned", || it.source.scalar::<u32>(&notes) == 0);
 
-    // The first row is skipped, as its new key is taken, and the second one keeps its key.
-    let skipped =
-        "UPDATE IGNORE team SET code = 'e', size = 8 WHERE code IN ('d', 'e') ORDER BY code";
+    // The first row is skipped, as its new seat is taken, and the second one keeps its key.
+    let skipped = "UPDATE IGNORE team SET seat = 1, size = 8, code = IF(code = 'd', 'z', code)
+        WHERE code IN ('d', 'e') ORDER BY code";
     assert_streams(it, &mut worker, &[skipped]);
     assert_copied_again(&worker, "person", "the effect of a cascade from team is not certain");
 
@@ -90,6 +89,8 @@ fn cascades_arrive_from_mariadb() {
 fn cascades_that_the_server_logs_are_not_doubled() {
     let it = between(Flavour::MySql9, Flavour::MySql9);
     create_company(&it);
+    // This server fails to hand a composite key down through two levels.
+    it.source.execute("DROP TABLE badge");
     let mut worker = it.stream(&[]);
     assert_streams(&it, &mut worker, CHANGES);
     assert_never_copied_again(&worker);

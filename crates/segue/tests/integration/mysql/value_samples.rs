@@ -80,7 +80,11 @@ fn numbers() -> Vec<Sample> {
         sample("decimal(6,2) zerofill", "0 | 7.5", |it| it.u8(..).to_string()),
         sample("float", "0 | 3.4028234e38 | -1.4e-45 | 16777217 | 0.1", |it| float(it, 37)),
         sample("float(7,3)", "0 | 9999.999 | -0.001", |it| float(it, 2)),
-        sample("double", "0 | 1.7976931348623157e308 | -5e-324 | 0.1", |it| float(it, 300)),
+        sample(
+            "double",
+            "0 | 1.7976931348623157e308 | -5e-324 | 0.1 | -1.2345678901234567e-100",
+            |it| float(it, 300),
+        ),
     ]);
     samples
 }

@@ -73,3 +73,35 @@ fn every_type_arrives_from_mariadb() {
     let Some(mariadb) = Flavour::MariaDb.installed() else { return };
     every_type_arrives(mariadb, mariadb);
 }
+
+/// The log has columns that the catalog does not list, and the catalog spoils some labels.
+fn hidden_columns_and_labels_are_read(flavour: Flavour, hiding_index: &str) {
+    let it = between(flavour, flavour);
+    for side in [&it.source, &it.target] {
+        side.execute(&format!(
+            "CREATE TABLE odd (id int PRIMARY KEY, twice int AS (id * 2) VIRTUAL, body text,
+               secret int INVISIBLE, mood enum('?', '😀'), moods set('😀', 'plain'), {hiding_index});
+             CREATE TABLE parts (id int PRIMARY KEY) PARTITION BY HASH (id) PARTITIONS 3"
+        ));
+    }
+    let mut worker = it.stream(&[]);
+    it.source.execute(
+        "INSERT INTO odd (id, body, secret, mood, moods) VALUES (1, 'a', 5, 1, 1), (2, 'b', 6, 2, 3);
+         UPDATE odd SET id = 3, body = 'c' WHERE id = 1;
+         INSERT INTO parts VALUES (1), (2), (3); UPDATE parts SET id = id + 10",
+    );
+    it.wait_on(&mut worker);
+    assert_same_rows(&it.source, &it.target);
+    assert_never_copied_again(&worker);
+}
+
+#[test]
+fn hidden_columns_and_labels_are_read_on_mysql() {
+    hidden_columns_and_labels_are_read(Flavour::MySql84, "KEY ((id + 1))");
+}
+
+#[test]
+fn hidden_columns_and_labels_are_read_on_mariadb() {
+    let Some(mariadb) = Flavour::MariaDb.installed() else { return };
+    hidden_columns_and_labels_are_read(mariadb, "UNIQUE (body)");
+}

@@ -1,0 +1,121 @@
+//! `TRUNCATE` fires no trigger, so it passes the fence. The closed side's own log shows it.
+//!
+//! That log holds all that the applier writes, so it is read only if the server's count of such
+//! statements has moved.
+
+use async_trait::async_trait;
+use segue_core::{Error, Result, TableName, Truncated, Truncations};
+use segue_wire::binlog::{Event, EventParser, GtidSet, Statement};
+use serde::{Deserialize, Serialize};
+
+use super::decode::damaged;
+use super::dump::Dump;
+use super::naming::Naming;
+use super::position::executed;
+use crate::MySql;
+use crate::error::Classify;
+use crate::session::Session;
+
+/// Bounds how much of the log a search has to read.
+const RENEWAL_SECONDS: u64 = 30;
+/// The server's start is worked out from two clocks that count whole seconds.
+const START_TOLERANCE_SECONDS: u64 = 2;
+
+#[derive(Serialize, Deserialize)]
+struct Look {
+    /// `None` if a statement that it counts may not have been logged yet.
+    statements: Option<u64>,
+    server_start: u64,
+    uptime: u64,
+    gtids: String,
+}
+
+#[async_trait]
+impl Truncations for MySql {
+    async fn since(&self, cursor: Option<&str>, tables: &[TableName]) -> Result<Truncated> {
+        let mut session = self.session().await?;
+        let mut now = look(&mut session).await?;
+        let before = cursor.and_then(|cursor| serde_json::from_str::<Look>(cursor).ok());
+        let is_same = |before: &Look| {
+            before.statements == now.statements
+                && before.server_start.abs_diff(now.server_start) <= START_TOLERANCE_SECONDS
+        };
+        let is_recent = |before: &Look| now.uptime < before.uptime + RENEWAL_SECONDS;
+        if before.as_ref().is_some_and(|before| is_same(before) && is_recent(before)) {
+            return Ok(Truncated::default());
+        }
+        let unsearched = before.filter(|before| !is_same(before));
+        // Written so that the query does not find itself.
+        let is_running = "EXISTS (SELECT 1 FROM information_schema.processlist
+            WHERE info LIKE CONCAT('%TRUNC', 'ATE %'))";
+        if session.holds(is_running).await? {
+            now.statements = None;
+        }
+        let end = executed(&mut session).await?;
+        now.gtids = end.to_string();
+        let mut found = Truncated { tables: Vec::new(), cursor: serde_json::to_string(&now).ok() };
+        if let Some(start) = unsearched.and_then(|before| before.gtids.parse().ok()) {
+            match self.search(session, start, &end, tables).await {
+                Ok(tables) => found.tables = tables,
+                Err(error) if error.is_transient() => return Err(error),
+                // A side from which there is no way back need not have a log that we can read.
+                Err(error) => tracing::warn!("cannot look for truncated tables: {error}"),
+            }
+        }
+        Ok(found)
+    }
+}
+
+async fn look(session: &mut Session) -> Result<Look> {
+    let sql = "SELECT UNIX_TIMESTAMP(); SHOW GLOBAL STATUS LIKE 'Uptime';
+        SHOW GLOBAL STATUS LIKE 'Com_truncate'";
+    let outcomes = session.run(sql).await?;
+    let number = |index: usize, column| -> Result<u64> {
+        let row = outcomes[index].rows.first();
+        let row = row.ok_or_else(|| Error::failed("the server does not show its status"))?;
+        row.parse(column).classify(session.role())
+    };
+    let (clock, uptime) = (number(0, 0)?, number(1, 1)?);
+    let (statements, server_start) = (Some(number(2, 1)?), clock.saturating_sub(uptime));
+    Ok(Look { statements, server_start, uptime, gtids: String::new() })
+}
+
+impl MySql {
+    async fn search(
+        &self,
+        mut session: Session,
+        mut passed: GtidSet,
+        end: &GtidSet,
+        tables: &[TableName],
+    ) -> Result<Vec<TableName>> {
+        let mut found: Vec<TableName> = Vec::new();
+        if passed.includes(end) {
+            return Ok(found);
+        }
+        let naming = Naming::of(self, &mut session).await?;
+        let (mut dump, mut event) = Dump::start(session, &passed).await.classify(self.role)?;
+        let mut parser = EventParser::default();
+        loop {
+            match parser.parse(&event).map_err(damaged)? {
+                Event::Open(opening) => passed.add(&opening.gtid, 1),
+                Event::Executed(executed) if !passed.includes(&executed) => {
+                    return Err(Error::failed("the binary log has a gap"));
+                }
+                other => {
+                    if let Event::Query { database, sql } = other
+                        && let Statement::Truncate(name) = Statement::parse(&sql)
+                    {
+                        let is_it = |table: &&TableName| naming.names(&name, database, &table.name);
+                        let table = tables.iter().find(is_it).filter(|it| !found.contains(*it));
+                        found.extend(table.cloned());
+                    }
+                    // The statement is the first event after its GTID.
+                    if passed.includes(end) {
+                        return Ok(found);
+                    }
+                }
+            }
+            event = dump.next().await.classify(self.role)?;
+        }
+    }
+}
