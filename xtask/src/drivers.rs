@@ -25,7 +25,7 @@ const BUILD: &str = "
     cd ../go; go build -o client .
     cd ../node; npm ci --silent --no-audit --no-fund; ln -s \"$(command -v node)\" node
     cd ../java; mvn --batch-mode --quiet dependency:copy-dependencies -DoutputDirectory=jars
-    javac -Xlint:all -Werror -cp 'jars/*' Client.java; ln -s \"$(command -v java)\" java";
+    javac -Xlint:all -Werror -cp 'jars/*' *.java; ln -s \"$(command -v java)\" java";
 
 const LINT: &str = "
     shellcheck \"$PROJECT/.ci/run\" \"$PROJECT\"/examples/*.sh

@@ -13,6 +13,7 @@ pub fn driver(name: &str) -> Command {
         "psycopg" => (built("python/.venv/bin/python"), &["python/with_psycopg.py"]),
         "asyncpg" => (built("python/.venv/bin/python"), &["python/with_asyncpg.py"]),
         "jdbc" => (built("java/java"), &["-cp", "java:java/jars/*", "Client"]),
+        "connector-j" => (built("java/java"), &["-cp", "java:java/jars/*", "MysqlClient"]),
         "pgx" => (built("go/client"), &[]),
         "node" => (built("node/node"), &["node/client.mjs"]),
         _ => panic!("there is no client for {name}"),

@@ -1,6 +1,8 @@
 //! Where and how to connect: the URL, then `[client]` of `~/.my.cnf`, then `MYSQL_PWD`.
 
 mod settings;
+#[cfg(test)]
+mod tests;
 
 use std::{fmt, path::PathBuf};
 

@@ -13,6 +13,7 @@ mod lifecycle;
 mod mapping;
 mod memory;
 mod mysql;
+mod mysql_proxy;
 mod outages;
 mod pagila;
 mod pgbouncer;

@@ -7,7 +7,7 @@ use super::probe::{DENIED, attempt, grant, grant_on, prober};
 use super::tables::non_transactional;
 use crate::MySql;
 use crate::catalog::details;
-use crate::sql::{qualified, quote_ident};
+use crate::sql::{qualified, quote_ident, quote_literal};
 
 /// Names nothing. Whether a statement fails for that or for a privilege tells what the account has.
 const ABSENT: &str = "_segue_absent";
@@ -75,10 +75,14 @@ pub async fn check_writing(db: &MySql, tables: &[Table]) -> Result<Vec<Finding>>
     for table in tables {
         let Some(column) = details(table).stored().next() else { continue };
         let (name, column) = (qualified(&table.name), quote_ident(&column.name));
-        let sql = format!(
-            "INSERT IGNORE INTO {name} ({column}) SELECT {column} FROM {name} WHERE FALSE;
-             UPDATE {name} SET {column} = {column} WHERE FALSE; DELETE FROM {name} WHERE FALSE"
-        );
+        // Preparing checks the privileges, and waits for nobody's LOCK TABLES.
+        let sql = [
+            format!("INSERT INTO {name} ({column}) SELECT {column} FROM {name}"),
+            format!("UPDATE {name} SET {column} = {column}"),
+            format!("DELETE FROM {name}"),
+        ]
+        .map(|sql| format!("SET @probe = {}; PREPARE probe FROM @probe", quote_literal(&sql)))
+        .join(";");
         if let Some(error) = attempt(&mut session, sql).await? {
             refused.push(table.name.to_string());
             cause = Some(error);
