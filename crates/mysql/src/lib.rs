@@ -10,6 +10,7 @@ mod helpers;
 mod lexer;
 mod planner;
 mod polite;
+mod processes;
 mod programs;
 mod read;
 mod script;

@@ -7,6 +7,7 @@ use segue_core::Result;
 use tokio::sync::oneshot;
 
 use crate::error::{Classify, gave_way};
+use crate::processes::Process;
 use crate::session::{LONG_SECONDS, Session};
 use crate::sql::quote_ident;
 
@@ -102,12 +103,10 @@ impl Session {
         // It is never cut short, or its KILL could hit the statement after this one.
         let watch = async {
             let mut watcher = watcher?;
-            let waits = format!(
-                "EXISTS (SELECT 1 FROM information_schema.processlist
-                 WHERE id = {id} AND state LIKE 'Waiting for %')"
-            );
+            let waits =
+                |it: &Process| it.id == u64::from(id) && it.state.starts_with("Waiting for ");
             while tokio::time::timeout(LOCK_TIMEOUT, &mut finished).await.is_err() {
-                if watcher.holds(&waits).await? {
+                if watcher.processes().await?.iter().any(waits) {
                     watcher.run(format!("KILL QUERY {id}")).await?;
                 }
             }

@@ -94,15 +94,21 @@ impl Fence for MySql {
     }
 
     async fn open_writers(&self) -> Result<Vec<String>> {
-        let sql = "
-            SELECT IF(p.id IS NULL, 'a prepared transaction',
-              CONCAT('connection ', p.id, ' of ', p.user, ', idle or busy for ', p.time, ' s'))
-            FROM information_schema.innodb_trx t
-            LEFT JOIN information_schema.processlist p ON p.id = t.trx_mysql_thread_id
-            WHERE t.trx_rows_modified > 0 AND (p.db IS NULL OR p.db = DATABASE())
-            ORDER BY t.trx_started LIMIT 5";
-        let rows = self.session().await?.rows(sql).await?;
-        Ok(rows.iter().map(|row| row.text(0).to_owned()).collect())
+        let sql = "SELECT trx_mysql_thread_id FROM information_schema.innodb_trx
+                   WHERE trx_rows_modified > 0 ORDER BY trx_started";
+        let mut session = self.session().await?;
+        let (rows, processes) = (session.rows(sql).await?, session.processes().await?);
+        let writers = rows.iter().filter_map(|row| {
+            let Some(it) =
+                processes.iter().find(|it| row.parse(0).is_ok_and(|id: u64| id == it.id))
+            else {
+                return Some("a prepared transaction".to_owned());
+            };
+            (it.database.is_empty() || it.database == self.name()).then(|| {
+                format!("connection {} of {}, idle or busy for {} s", it.id, it.user, it.seconds)
+            })
+        });
+        Ok(writers.take(5).collect())
     }
 
     async fn remove(&self) -> Result<()> {

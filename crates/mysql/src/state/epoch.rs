@@ -15,6 +15,7 @@ use crate::sql::{join, quote_literal};
 
 const NO_SUCH_CONNECTION: u16 = 1094;
 const NOT_OUR_CONNECTION: u16 = 1095;
+const LOCKS_PER_QUERY: usize = 500;
 /// A connection that was ended first has to undo its transaction.
 const UNDO_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -46,19 +47,28 @@ pub async fn take_over(db: &MySql, Epoch(epoch): Epoch) -> Result<()> {
     end_writers(db, &mut session).await
 }
 
+/// The ids of the workflow's writing connections.
+async fn writers(db: &MySql, session: &mut Session) -> Result<Vec<u64>> {
+    let (lock, mut ids) = (db.helpers.writer_lock(db.name()), Vec::new());
+    for processes in session.processes().await?.chunks(LOCKS_PER_QUERY) {
+        let holders = processes.iter().map(|it| format!("IS_USED_LOCK('{lock}{}')", it.id));
+        let row = session.rows(format!("SELECT {}", join(holders, ", "))).await?.remove(0);
+        ids.extend((0..row.len()).filter_map(|column| row.parse::<u64>(column).ok()));
+    }
+    Ok(ids)
+}
+
 async fn end_writers(db: &MySql, session: &mut Session) -> Result<()> {
     db.writers.clear();
-    let is_writer = format!("IS_USED_LOCK(CONCAT('{}', id))", db.helpers.writer_lock(db.name()));
-    let writers = format!("SELECT id FROM information_schema.processlist WHERE {is_writer}");
     let mut ended = Vec::new();
-    for row in session.rows(&writers).await? {
-        match session.batch(format!("KILL {}", row.text(0))).await {
+    for id in writers(db, session).await? {
+        match session.batch(format!("KILL {id}")).await {
             Err(e) if matches!(e.code(), Some(NO_SUCH_CONNECTION | NOT_OUR_CONNECTION)) => {}
-            result => ended.push(result.map(|_| row.text(0).to_owned()).classify(db.role)?),
+            result => ended.push(result.map(|_| id).classify(db.role)?),
         }
     }
-    let (began, left) = (Instant::now(), format!("{writers} AND id IN ({})", join(&ended, ",")));
-    while !ended.is_empty() && session.value(&left).await?.is_some() {
+    let began = Instant::now();
+    while !ended.is_empty() && writers(db, session).await?.iter().any(|id| ended.contains(id)) {
         if began.elapsed() > UNDO_PATIENCE {
             let role = db.role;
             return Err(Error::transient(format!(

@@ -39,7 +39,7 @@ const PORTABLE: &[&str] = &[
      FROM information_schema.events WHERE event_schema = database()",
 ];
 
-/// What only servers of one family spell alike. Triggers and events must be free of guards.
+/// What only servers of one family spell alike.
 const EXACT: &[&str] = &[
     "SELECT 'database', default_collation_name
      FROM information_schema.schemata WHERE schema_name = database()",
@@ -99,8 +99,8 @@ fn exact_rows(database: &Database, query: &str) -> Vec<String> {
     rows
 }
 
-/// Asserts equal definitions, as far as the two servers can spell them alike. A trigger or event
-/// that Segue guards is compared without its body.
+/// Asserts equal definitions, as far as the two servers can spell them alike. Triggers and events
+/// are compared without Segue's guards.
 #[track_caller]
 pub fn assert_same_schema(source: &Database, target: &Database) {
     assert_none("schemas", &schema_differences(source, target));
@@ -122,11 +122,9 @@ fn definitions(database: &Database, exact: bool) -> BTreeSet<String> {
         for row in succeed(query, client.query::<Row, _>(query)) {
             let cells = row.unwrap().into_iter().map(::mysql::from_value::<Option<String>>);
             let cells: Vec<_> = cells.map(Option::unwrap_or_default).collect();
-            let is_guarded = |cell: &String| cell.contains("segue") && cell.contains(' ');
             if !cells.iter().any(|cell| cell.starts_with("_segue")) {
-                let shown =
-                    cells.iter().map(|cell| if is_guarded(cell) { "guarded" } else { cell });
-                lines.push(shown.collect::<Vec<_>>().join(" | "));
+                lines
+                    .push(cells.iter().map(|cell| unguarded(cell)).collect::<Vec<_>>().join(" | "));
             }
         }
     }
@@ -146,8 +144,14 @@ fn definitions(database: &Database, exact: bool) -> BTreeSet<String> {
         }
     }
     let name = database.name();
-    let anonymous = |line: &String| {
-        line.replace(&format!("`{name}`."), "DATABASE.").replace(&format!("{name}."), "DATABASE.")
-    };
-    lines.iter().map(anonymous).collect()
+    let spellings = ["`", "\"", ""].map(|mark| format!("{mark}{name}{mark}."));
+    let anonymous =
+        |line| spellings.iter().fold(line, |it: String, own| it.replace(own, "DATABASE."));
+    lines.into_iter().map(anonymous).collect()
+}
+
+/// A guard is a first line that names Segue, and a last one.
+fn unguarded(body: &str) -> &str {
+    let inside = body.split_once('\n').filter(|(first, _)| first.contains("_segue"));
+    inside.and_then(|(_, rest)| rest.rsplit_once('\n')).map_or(body, |(own, _)| own)
 }

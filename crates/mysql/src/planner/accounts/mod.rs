@@ -51,8 +51,8 @@ pub async fn lockouts(from: &MySql, to: &MySql) -> Result<Vec<Finding>> {
     let (Some(accounts), Some(known)) = (&here.accounts, &there.accounts) else {
         return Ok(Vec::new());
     };
-    let users = "SELECT DISTINCT user FROM information_schema.processlist WHERE db = DATABASE()";
-    let users = from.session().await?.rows(users).await?;
+    let mut processes = from.session().await?.processes().await?;
+    processes.retain(|process| process.database == from.name());
     let labels = side::object_labels(to).await?;
     let moved =
         |name: &str| labels.iter().any(|it| it.ends_with(&format!(" {}", table_name(name))));
@@ -61,7 +61,7 @@ pub async fn lockouts(from: &MySql, to: &MySql) -> Result<Vec<Finding>> {
     let user = |account: &str| account.rsplit_once('@').map(|(user, _)| user.to_owned());
     let is_at_work = |account: &&String| {
         **account != here.own_account
-            && users.iter().any(|row| user(account).as_deref() == row.get(0))
+            && processes.iter().any(|it| user(account).as_ref() == Some(&it.user))
     };
     let lockout = |account: &String| {
         let rights = lacking.get(account).map_or(&[][..], Vec::as_slice);

@@ -74,7 +74,9 @@ pub fn complete_killed_at_every_commit_drops_the_source(shop: &Shop<impl AnyData
     shop.switch();
     writers.wait_for_more_on(Side::Target, 20);
     let options = ["--drop-source", "--yes"];
-    for point in ending::COMPLETE.iter().copied().flat_map(around) {
+    // Where a drop commits by itself, nothing is left to do after the first death around it.
+    let points = ending::COMPLETE.iter().copied().flat_map(around);
+    for point in points.filter(|point| point != "finish.source.after") {
         kill_at(&point, |rules| shop.spawn("complete", &options, rules));
         assert!(takes_writes(&shop.target), "after {point}");
     }
