@@ -1,6 +1,6 @@
 //! What `check` and `switch` find in MySQL and MariaDB.
 
-use segue_testkit::mysql::{Account, Database, Flavour, Server, assert_same_rows};
+use segue_testkit::mysql::{Account, Database, Flavour, Server, assert_same, assert_same_rows};
 use segue_testkit::{AnyDatabase, Output};
 
 use super::{between, mysql};
@@ -112,6 +112,37 @@ fn what_mariadb_cannot_hand_over_is_reported() {
         stopping(&fixture.once("check", &["--copy", "--json"]).exits(1)),
         ["create:ids", "create:prices", "misprinted:raw", "skip:numbers", "versioned:prices"]
     );
+}
+
+#[test]
+fn a_definer_is_kept_where_the_account_may_name_it() {
+    let mut fixture = mysql();
+    fixture.source.execute_as(Account::Root, "CREATE VIEW who AS SELECT current_user() AS name");
+    // As a check that was killed leaves it.
+    let abandoned = fixture.target.server().database_named("_segue_check_0123456789abcdef");
+    abandoned.create("");
+    fixture.once("copy", &["--accept=definer"]).ok();
+    assert_eq!(fixture.target.scalar::<String>("SELECT name FROM who"), "admin@%");
+    assert!(!abandoned.exists());
+
+    fixture.target = fixture.target.server().absent_database();
+    fixture.to = fixture.target.url_as(Account::Root);
+    fixture.once("copy", &[]).ok();
+    assert_eq!(fixture.target.lines("SELECT name FROM who"), ["root@%"]);
+}
+
+#[test]
+fn a_targets_settings_change_no_name_and_add_no_default() {
+    let Some(mariadb) = Flavour::MariaDb.installed() else { return };
+    let target = Server::builder(mariadb).option("--lower-case-table-names=1");
+    let target = target.option("--explicit-defaults-for-timestamp=OFF").start();
+    let fixture = Fixture::of(Server::shared(mariadb).database(), target.database());
+    fixture.source.execute("CREATE TABLE Stamps (id int PRIMARY KEY, at timestamp NOT NULL)");
+    assert_eq!(stopping(&fixture.once("check", &["--json"]).exits(1)), ["name-case"]);
+
+    fixture.source.execute("RENAME TABLE Stamps TO stamps");
+    fixture.once("copy", &[]).ok();
+    assert_same(&fixture.source, &fixture.target);
 }
 
 /// Its source is its own, since it takes a privilege from `admin`.

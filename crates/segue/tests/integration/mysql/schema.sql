@@ -6,7 +6,7 @@ CREATE TABLE customers (
     name varchar(40) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin NOT NULL DEFAULT 'né',
     bio text DEFAULT ('none'),
     since date DEFAULT (curdate()),
-    shout varchar(40) CHARACTER SET utf8mb4 AS (upper(name)) STORED,
+    shout varchar(40) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin AS (upper(name)) STORED,
     letters int AS (char_length(name)) VIRTUAL,
     secret int DEFAULT 7 INVISIBLE,
     last_order int,
