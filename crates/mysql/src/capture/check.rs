@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use segue_core::{Catalog, Finding, Result, Severity};
 
-use super::cascade::outside_parents;
+use super::cascade::{logs_cascades, outside_parents};
 use super::columns::unreadable_columns;
 use super::dump::{CANNOT_SEND, Dump};
 use super::position::{executed, log_status};
@@ -32,10 +32,13 @@ pub async fn check(db: &MySql) -> Result<Vec<Finding>> {
         findings.extend(access(db, session).await?);
     }
     if db.exists().await? {
-        let tables = describe(&mut db.session().await?).await?;
+        let mut session = db.session().await?;
+        let tables = describe(&mut session).await?;
         let selected = || tables.values().filter(|table| db.selects(&table.name));
         findings.extend(selected().flat_map(unreadable_columns));
-        findings.extend(outside_parents(&tables, selected().map(|table| table.name.as_str())));
+        if !logs_cascades(&mut session).await? {
+            findings.extend(outside_parents(&tables, selected().map(|table| table.name.as_str())));
+        }
     }
     Ok(findings)
 }

@@ -6,6 +6,7 @@ use segue_wire::binlog::{Field, Image, Operation, Stored, write_patched_json, wr
 
 use super::columns::{Column, digest};
 use super::output::Output;
+use super::repeats::Repeats;
 use crate::catalog::{attribute, details};
 
 pub struct Followed {
@@ -18,6 +19,7 @@ pub struct Followed {
     /// The key, or all written columns.
     identity: Vec<usize>,
     is_keyed: bool,
+    may_repeat: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,10 +36,13 @@ pub trait Cells {
 
 /// Reused from row to row.
 #[derive(Default)]
-pub struct Buffers([Vec<u8>; 3]);
+pub struct Buffers {
+    pub rows: [Vec<u8>; 3],
+    pub repeats: Repeats,
+}
 
 impl Followed {
-    pub fn new(id: TableId, table: &Table, columns: Vec<Column>) -> Self {
+    pub fn new(id: TableId, table: &Table, columns: Vec<Column>, may_repeat: bool) -> Self {
         let place = |name: &str| attribute(table, name).position;
         Self {
             id,
@@ -47,6 +52,7 @@ impl Followed {
             written: table.written_columns().map(place).collect(),
             identity: table.identity_columns().into_iter().map(place).collect(),
             is_keyed: table.is_keyed(),
+            may_repeat,
         }
     }
 
@@ -99,7 +105,7 @@ impl Followed {
         };
         let (has_old, has_new) = (operation != Operation::Insert, operation != Operation::Delete);
         let is_update = has_old && has_new && self.is_keyed;
-        let [old_key, key, row] = &mut buffers.0;
+        let [old_key, key, row] = &mut buffers.rows;
         if !(pack(old_key, Age::Old, &self.identity, has_old)?
             && pack(key, Age::New, &self.identity, has_new && self.is_keyed)?
             && (pack(row, Age::New, &self.written, has_new)? || is_update))
@@ -107,6 +113,14 @@ impl Followed {
             return Ok(false);
         }
         let (table, old_key, key, row) = (self.id, Row(old_key), Row(key), Row(row));
+        if self.may_repeat {
+            let new = if self.is_keyed { key } else { row };
+            match buffers.repeats.note(table, has_old.then_some(old_key), has_new.then_some(new)) {
+                Some(false) => {}
+                Some(true) if self.is_keyed && !has_new => return Ok(true),
+                _ => self.doubt(out, "a cascade may have changed a row twice"),
+            }
+        }
         if is_update {
             out.push(table, Event::Update { table, old_key, key, row });
             return Ok(true);

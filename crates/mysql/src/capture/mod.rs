@@ -10,6 +10,7 @@ mod journal;
 mod naming;
 mod output;
 mod position;
+mod repeats;
 mod stream;
 mod tables;
 mod truncations;

@@ -69,9 +69,10 @@ pub async fn open(
 }
 
 async fn follow(db: &MySql, session: &mut Session, tables: &[(TableId, Table)]) -> Result<Tables> {
-    let mut followed = Vec::new();
+    let (mut followed, repeating) = (Vec::new(), cascade::logged_cycles(session).await?);
     for (id, table) in tables.iter().filter(|(_, table)| table.streamed) {
-        followed.push(Followed::new(*id, table, columns(session, details(table)).await?));
+        let columns = columns(session, details(table)).await?;
+        followed.push(Followed::new(*id, table, columns, repeating.contains(&table.name.name)));
     }
     let naming = Naming::of(db, session).await?;
     Ok(Tables::new(naming, followed, Cascades::new(cascade::notes_table(db))))

@@ -9,6 +9,7 @@ use super::cascade::Cascades;
 use super::followed::{Buffers, Followed, Logged};
 use super::naming::Naming;
 use super::output::Output;
+use super::repeats::Repeats;
 
 /// A server numbers a table anew each time it opens it.
 const MOST_MAPS: usize = 4096;
@@ -107,6 +108,7 @@ impl Tables {
         }
         if rows.ends_statement {
             cascades.conclude(None, followed, buffers, out);
+            buffers.repeats = Repeats::default();
         }
         Ok(())
     }
@@ -136,6 +138,6 @@ impl Tables {
 
     /// Gives back the memory that a large row took.
     pub fn shrink(&mut self) {
-        self.buffers = Buffers::default();
+        self.buffers.rows = Default::default();
     }
 }

@@ -45,10 +45,7 @@ impl Truncations for MySql {
             return Ok(Truncated::default());
         }
         let unsearched = before.filter(|before| !is_same(before));
-        // Written so that the query does not find itself.
-        let is_running = "EXISTS (SELECT 1 FROM information_schema.processlist
-            WHERE info LIKE CONCAT('%TRUNC', 'ATE %'))";
-        if session.holds(is_running).await? {
+        if may_be_truncating(&mut session).await? {
             now.statements = None;
         }
         let end = executed(&mut session).await?;
@@ -78,6 +75,14 @@ async fn look(session: &mut Session) -> Result<Look> {
     let (clock, uptime) = (number(0, 0)?, number(1, 1)?);
     let (statements, server_start) = (Some(number(2, 1)?), clock.saturating_sub(uptime));
     Ok(Look { statements, server_start, uptime, gtids: String::new() })
+}
+
+/// Only the start of each statement is shown, and a comment may fill that.
+async fn may_be_truncating(session: &mut Session) -> Result<bool> {
+    let rows = session.rows("SHOW PROCESSLIST").await?;
+    Ok(rows.iter().any(|row| {
+        row.text(6).ends_with("metadata lock") || row.text(7).to_uppercase().contains("TRUNCATE")
+    }))
 }
 
 impl MySql {

@@ -28,6 +28,24 @@ pub fn notes_table(db: &MySql) -> String {
     db.helpers.object(KIND)
 }
 
+/// From MySQL 9.6 on, the server can carry cascades out above InnoDB, and then logs them.
+pub async fn logs_cascades(session: &mut Session) -> Result<bool> {
+    let rows = session.rows("SHOW GLOBAL VARIABLES LIKE 'innodb_native_foreign_keys'").await?;
+    Ok(rows.iter().any(|row| !row.flag(1)))
+}
+
+/// The tables to which a cascade that the server logs can come back.
+pub async fn logged_cycles(session: &mut Session) -> Result<BTreeSet<String>> {
+    if !logs_cascades(session).await? {
+        return Ok(BTreeSet::new());
+    }
+    let schema = describe(session).await?;
+    let is_on_cycle = |name: &&String| {
+        steps::ancestors(&schema, steps::parents(&schema[*name])).contains(name.as_str())
+    };
+    Ok(schema.keys().filter(is_on_cycle).cloned().collect())
+}
+
 /// How the database differs from what the followed tables need.
 struct Survey {
     has_notes_table: bool,
@@ -40,18 +58,15 @@ async fn survey(db: &MySql, session: &mut Session, tables: &[Table]) -> Result<S
     let followed: BTreeSet<_> = tables.iter().map(|table| table.name.name.as_str()).collect();
     let notes = notes_table(db);
     let sql = format!(
-        "SHOW GLOBAL VARIABLES LIKE 'innodb_native_foreign_keys';
-         SELECT 1 FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = '{notes}';
+        "SELECT 1 FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = '{notes}';
          SELECT trigger_name, event_object_table, event_manipulation, action_statement
          FROM information_schema.triggers WHERE trigger_schema = DATABASE() AND action_timing = 'BEFORE'
          ORDER BY action_order"
     );
     let outcomes = session.run(sql).await?;
-    // From MySQL 9.6 on, the server can carry cascades out above InnoDB, and then logs them.
-    let logs_cascades = outcomes[0].rows.iter().any(|row| !row.flag(1));
-    let (has_notes_table, present) = (!outcomes[1].rows.is_empty(), &outcomes[2].rows);
+    let (has_notes_table, present) = (!outcomes[0].rows.is_empty(), &outcomes[1].rows);
     let mut missing = Vec::new();
-    if !logs_cascades && !followed.is_empty() {
+    if !followed.is_empty() && !logs_cascades(session).await? {
         let all = describe(session).await?;
         if let Some(finding) = outside_parents(&all, followed.iter().copied()).pop() {
             return Err(super::refusal(finding));

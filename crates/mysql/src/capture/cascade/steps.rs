@@ -40,6 +40,12 @@ fn cascades(key: &ForeignKey) -> bool {
     key.on_delete != Action::Restrict || key.on_update != Action::Restrict
 }
 
+/// The tables of this database that cascade to `table`.
+pub fn parents(table: &Details) -> impl Iterator<Item = &str> {
+    let keys = table.foreign_keys.iter().filter(|key| key.parent_database.is_none());
+    keys.filter(|key| cascades(key)).map(|key| key.parent.as_str())
+}
+
 /// `followed`, and the tables from which a cascade can get to them.
 pub fn ancestors<'a>(
     schema: &'a Schema,
@@ -48,8 +54,7 @@ pub fn ancestors<'a>(
     let (mut found, mut open) = (BTreeSet::new(), followed.collect::<Vec<_>>());
     while let Some(name) = open.pop() {
         if let Some(table) = schema.get(name).filter(|_| found.insert(name)) {
-            let keys = table.foreign_keys.iter().filter(|key| key.parent_database.is_none());
-            open.extend(keys.filter(|key| cascades(key)).map(|key| key.parent.as_str()));
+            open.extend(parents(table));
         }
     }
     found

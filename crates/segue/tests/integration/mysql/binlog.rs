@@ -128,16 +128,11 @@ fn compressed_tagged_and_partial_transactions_arrive() {
     assert_never_copied_again(&worker);
 }
 
-/// A text column on the target shows how the stream prints a document.
 #[test]
-fn json_is_streamed_as_the_server_prints_it() {
+fn the_target_prints_a_streamed_document_as_the_source_does() {
     let it = mysql();
     it.source.execute("CREATE TABLE documents (id int PRIMARY KEY, document json)");
-    let folder = segue_testkit::temp_folder();
-    let spec = folder.path().join("spec.yaml");
-    std::fs::write(&spec, r#"tables: {documents: {columns: {document: {type: longtext}}}}"#)
-        .unwrap();
-    let mut worker = it.stream(&["-f", spec.to_str().unwrap()]);
+    let mut worker = it.stream(&[]);
     it.source.execute(
         "INSERT INTO documents VALUES
            (1, JSON_OBJECT('f', 3e0, 'd', 2.50, 'n', -0.001, 't', TIME'00:00:00', 'm', TIME'-800:01:02.5')),
