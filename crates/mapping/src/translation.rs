@@ -160,6 +160,15 @@ impl Translation {
         Row::pack(self.identity.iter().filter_map(|place| row.cells().nth(*place)))
     }
 
+    /// Computed columns have their names only on the target.
+    pub fn describe_key(&self, key: Row<'_>) -> String {
+        let name = |place: &usize| match &self.tables[SOURCE].columns[*place] {
+            Column { name, expression: None, .. } => name.as_str(),
+            _ => &self.names[*place],
+        };
+        key.describe(self.identity.iter().map(name))
+    }
+
     pub(crate) fn carriers(&self) -> &[Carrier] {
         &self.carriers
     }
@@ -178,7 +187,7 @@ impl Translation {
         let error = Error::failed(format!(
             "cannot carry {}, row {}, column {column}\n  '{}' {why} on the {}",
             table.name,
-            table.describe_key(key),
+            self.describe_key(key),
             shown[1..].trim_matches('\''),
             from.other()
         ));

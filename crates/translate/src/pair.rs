@@ -35,15 +35,13 @@ impl Pair {
         translator: &Translator,
         listed: Table,
         from: TableDesign,
+        computed: &[ColumnDesign],
         projection: Projection,
     ) -> Self {
         let read = |column: &segue_core::Column| {
-            from.column(&column.name).cloned().unwrap_or_else(|| {
-                let kind = translator.source.kind(&projection.table, &column.name);
-                ColumnDesign::new(&column.name, Some(column.type_name.clone()), kind)
-            })
+            from.columns.iter().chain(computed).find(|it| it.name == column.name).cloned()
         };
-        let read: Vec<_> = projection.table.columns.iter().map(read).collect();
+        let read: Vec<_> = projection.table.columns.iter().filter_map(read).collect();
         let crosses = translator.mapping.changes_engine();
         let mut to = TableDesign::new(translator.mapping.target_name(&from.name));
         let mut is_alike = translator.mapping.table(&from.name).keeps_definition();

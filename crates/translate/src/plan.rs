@@ -118,7 +118,10 @@ async fn pair_up(
         let changed = || Error::transient(format!("{} changed while it was read", table.name));
         let from = design.table(&table.name).ok_or_else(changed)?.clone();
         match translator.mapping.project(&*translator.source, table).await {
-            Ok(projection) => pairs.push(Pair::new(translator, table.clone(), from, projection)),
+            Ok(projection) => {
+                let computed = translator.source.design_computed(&projection.table).await?;
+                pairs.push(Pair::new(translator, table.clone(), from, &computed, projection));
+            }
             Err(error) if error.is_transient() => return Err(error),
             Err(error) => report.mistake(error),
         }

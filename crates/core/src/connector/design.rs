@@ -2,8 +2,8 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 
-use crate::design::{Design, ForeignKey, Guard, Select, Shortfall, TableDesign};
-use crate::{Database, Finding, Job, Result, Step, Table, TableName};
+use crate::design::{ColumnDesign, Design, ForeignKey, Guard, Select, Shortfall, TableDesign};
+use crate::{Column, Database, Finding, Job, Result, Step, Table, TableName};
 
 /// One side's part in planning a move to another engine, or to other definitions.
 #[async_trait]
@@ -15,6 +15,15 @@ pub trait Designer: Database {
 
     /// The selected definitions.
     async fn design(&self) -> Result<Design>;
+
+    /// Describes the columns of `table` that expressions give.
+    async fn design_computed(&self, table: &Table) -> Result<Vec<ColumnDesign>> {
+        let computed = table.columns.iter().filter(|column| column.expression.is_some());
+        let design = |Column { name, type_name, .. }: &Column| {
+            ColumnDesign::new(name, Some(type_name.clone()), self.kind(table, name))
+        };
+        Ok(computed.map(design).collect())
+    }
 
     /// The values of `key` in some row of `table` whose parent is missing or not exactly equal.
     async fn stray_row(&self, table: &TableName, key: &ForeignKey) -> Result<Option<String>>;

@@ -117,7 +117,7 @@ fn condition(value: &str, kind: &Kind, limit: &Limit) -> String {
         Limit::Json => format!("{value} IS NULL OR {value}::json IS NOT NULL"),
         Limit::JsonWithShortNumbers => format!(
             "jsonb_path_query_array({value}, 'strict $.** ? (@.type() == \"number\")')::text
-             !~ '[1-9][0-9.]{{19,}}[1-9]|[0-9]{{309}}'"
+             !~ '[1-9][0-9.]{{19,}}[1-9]|[0-9]{{255}}[0-9]{{54}}'"
         ),
         Limit::Days(first, end) => {
             let end = end.unwrap_or("10000-01-01 00:00:00");

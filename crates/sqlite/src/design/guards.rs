@@ -140,7 +140,8 @@ fn condition(value: &str, is_text: bool, limit: &Limit) -> String {
         Limit::Finite => format!("abs({value}) <= {:e}", f64::MAX),
         // Any decimal of six digits is the shortest spelling of its nearest single.
         Limit::Single => format!(
-            "{value} = printf('%.5e', {value}) + 0 AND ({value} = 0 OR abs({value}) BETWEEN 2e-38 AND 3e38)"
+            "{value} = printf('%.5e', {value}) + 0 AND abs({value}) BETWEEN 2e-38 AND 3e38
+             OR {value} = round({value}) AND abs({value}) <= 1 << 24"
         ),
         Limit::Characters(most) => format!("length({value}) <= {most}"),
         Limit::Octets(least, most) => {

@@ -8,7 +8,7 @@ use segue_mapping::fit;
 
 use crate::catalog::Relation;
 use crate::error::Outcome;
-use crate::sql::{column_list, quote_ident};
+use crate::sql::quote_ident;
 
 /// Without a write-ahead log, writers wait for as long as one statement reads.
 const ROWS_PER_STATEMENT: usize = 10_000;
@@ -51,20 +51,20 @@ struct Seen {
     defies_hint: bool,
 }
 
-/// Replaces the hints in `columns`, which are all of the table's, where the rows defy them.
+/// Replaces the hints in `columns` where the rows defy them. `values` is the SQL that reads them.
 pub fn correct(
     connection: &Connection,
     relation: &Relation,
+    values: &str,
     columns: &mut [ColumnDesign],
 ) -> Outcome<()> {
-    let names = column_list(columns.iter().map(|column| column.name.as_str()));
     let (table, rowid) = (quote_ident(&relation.name), relation.rowid.unwrap_or("NULL"));
     let rest = match relation.rowid {
         Some(_) => format!("{rowid} >= ?1 ORDER BY {rowid} LIMIT {ROWS_PER_STATEMENT}"),
         None => "?1".to_owned(),
     };
     let mut query =
-        connection.prepare(&format!("SELECT {names}, {rowid} FROM {table} WHERE {rest}"))?;
+        connection.prepare(&format!("SELECT {values}, {rowid} FROM {table} WHERE {rest}"))?;
     let (mut seen, mut next) = (vec![Seen::default(); columns.len()], Some(i64::MIN));
     while let Some(start) = next.take() {
         let mut rows = query.query([start])?;

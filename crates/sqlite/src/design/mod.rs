@@ -9,15 +9,17 @@ mod write;
 use async_trait::async_trait;
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
-use segue_core::design::{Design, ForeignKey, Guard, Select, Shortfall, Spelling, TableDesign};
+use segue_core::design::{
+    ColumnDesign, Design, ForeignKey, Guard, Select, Shortfall, Spelling, TableDesign,
+};
 use segue_core::{
-    Catalog, Designer, Examination, Finding, Habits, Job, Rehearsal, Result, Role, Selection, Step,
-    Table, TableName,
+    Catalog, Column, Designer, Examination, Finding, Habits, Job, Rehearsal, Result, Role,
+    Selection, Step, Table, TableName,
 };
 
 use self::spelling::Sql;
 use crate::Sqlite;
-use crate::catalog::Schema;
+use crate::catalog::{Schema, relation};
 use crate::error::{Fault, Outcome};
 use crate::planner::file::{self, Settings};
 use crate::planner::{cleanup, side};
@@ -48,6 +50,28 @@ impl Designer for Sqlite {
         // Outside a transaction, so that no lock is held from one statement to the next.
         let (selection, measures) = (self.selection.clone(), self.role == Role::Source);
         self.session()?.run(move |connection| read::design(connection, &selection, measures)).await
+    }
+
+    async fn design_computed(&self, table: &Table) -> Result<Vec<ColumnDesign>> {
+        let (mut values, mut columns) = (Vec::new(), Vec::new());
+        for Column { name, type_name, expression, .. } in &table.columns {
+            let Some(expression) = expression else { continue };
+            values.push(format!("({expression}\n)"));
+            columns.push(ColumnDesign::new(
+                name,
+                Some(type_name.clone()),
+                measure::hint(type_name),
+            ));
+        }
+        if columns.is_empty() {
+            return Ok(columns);
+        }
+        let table = table.clone();
+        let measure = move |connection: &Connection| {
+            measure::correct(connection, relation(&table), &values.join(", "), &mut columns)?;
+            Ok(columns)
+        };
+        self.session()?.run(measure).await
     }
 
     async fn stray_row(&self, table: &TableName, key: &ForeignKey) -> Result<Option<String>> {

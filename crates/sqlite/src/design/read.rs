@@ -24,7 +24,8 @@ pub fn design(connection: &Connection, selection: &Selection, measures: bool) ->
         table.options = lexer::span(&relation.sql, lexer::list(&tokens).1).to_owned();
         table.columns = columns(connection, relation)?;
         if measures {
-            measure::correct(connection, relation, &mut table.columns)?;
+            let names = crate::sql::column_list(table.columns.iter().map(|it| it.name.as_str()));
+            measure::correct(connection, relation, &names, &mut table.columns)?;
         }
         add_indexes(connection, relation, &schema, &mut table, &mut design.others)?;
         table.checks = checks(relation, &tokens);

@@ -81,7 +81,7 @@ pub fn codec(charset: &str) -> Option<Box<dyn Codec>> {
 /// The encoding that gives each of the set's characters the code that the server gives it.
 fn same_table(charset: &str) -> Option<&'static Encoding> {
     let label = match charset {
-        "latin1" | "latin2" | "cp1250" | "cp1251" | "cp1257" | "cp866" | "gbk" => charset,
+        "latin1" | "latin2" | "cp1250" | "cp1251" | "cp1257" | "gbk" => charset,
         "latin7" => "iso-8859-13",
         "koi8r" => "koi8-r",
         "cp932" => "shift_jis",

@@ -111,7 +111,9 @@ fn a_value_of_another_class_than_its_column_is_kept_or_named() {
         "CREATE TABLE loose (id INTEGER PRIMARY KEY, i INTEGER, b BLOB, x);
          INSERT INTO loose VALUES (1, 'n/a', 'plain-text', 2.5), (2, 5, NULL, 1.5)",
     );
-    let mut worker = fixture.stream(&[]);
+    fixture.once("check", &[]).exits(1).says("loose.i holds an integer").says("`type:`");
+    let spec = SpecFile::new("tables: {loose: {columns: {i: {type: text}}}}");
+    let mut worker = fixture.stream(&spec.options());
     assert_eq!(
         fixture.target.lines("SELECT * FROM loose ORDER BY id"),
         ["1|n/a|plain-text|2.5", "2|5|NULL|1.5"]

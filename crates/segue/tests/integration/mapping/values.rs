@@ -98,8 +98,8 @@ fn from_sqlite_to_postgres_and_back() {
 fn each_character_set_is_read_as_its_server_reads_it() {
     let fixture = engines(MySql, Postgres);
     let sets = [
-        "latin1", "latin2", "latin7", "cp1250", "cp1251", "cp1257", "cp866", "koi8r", "gbk",
-        "cp932", "euckr", "utf8mb3", "ucs2", "utf16", "utf16le", "utf32",
+        "latin1", "latin2", "latin7", "cp1250", "cp1251", "cp1257", "koi8r", "gbk", "cp932",
+        "euckr", "utf8mb3", "ucs2", "utf16", "utf16le", "utf32",
     ];
     let columns = sets.map(|set| format!("{set} mediumtext CHARACTER SET {set}")).join(", ");
     // The server keeps those characters that each set has, and puts a question mark for the others.
