@@ -64,7 +64,7 @@ async fn translate(
     let mut pairs = pair_up(translator, plan, &design, report).await?;
     if crosses {
         for other in &design.others {
-            report.lose(&other.label, format!("it is written for {}", source.engine()));
+            report.lose(&other.label, format!("Segue cannot write it for {}", report.engines[1]));
         }
     }
     if !has_target || pairs.len() < plan.tables.len() {

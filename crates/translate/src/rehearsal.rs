@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use segue_core::{Kind, Phase, Plan, Rehearsal, Result, Step};
+use segue_core::{Kind, Phase, Plan, Rehearsal, Result, Step, TableName};
 
 use crate::pair::{Origin, Pair};
 use crate::report::Report;
@@ -120,11 +120,14 @@ pub async fn conclude(
             continue;
         };
         // A table that is missing takes others with it, and they say nothing new.
-        if missing.iter().any(|name: &String| native::mentions(&step.sql, name)) {
+        let needs = |table: &TableName| {
+            step.table.as_ref() == Some(table) || native::mentions(&step.sql, &table.name)
+        };
+        if missing.iter().any(needs) {
             continue;
         }
         if is_own && ESSENTIAL.iter().any(|kind| step.label.starts_with(kind)) {
-            missing.extend(step.table.map(|table| table.name));
+            missing.extend(step.table);
             report.block(
                 format!("refused:{}", step.label),
                 format!("the target refuses {}: {why}", step.label),

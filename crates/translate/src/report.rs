@@ -31,8 +31,8 @@ impl Report {
         self.findings.push(Finding::choice(
             format!("untranslated:{object}"),
             format!("{object} cannot be translated: {}", why.as_ref()),
-            "drop it on the source, if nothing needs it",
-            "go without it, or write it yourself for the target (--accept untranslated covers all)",
+            "drop it on the source",
+            "go without it (--accept untranslated covers all)",
         ));
     }
 

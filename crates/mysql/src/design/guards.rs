@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::spelling::Sql;
 use crate::MySql;
 use crate::helpers::{Helpers, WRITER_VARIABLE};
-use crate::sql::{join, quote_ident, quote_literal, table_name};
+use crate::sql::{join, quote_ident, table_name};
 
 const KIND: &str = "fits";
 const MOST_MESSAGE_LENGTH: usize = 128;
@@ -18,8 +18,7 @@ pub fn steps(helpers: &Helpers, guard: &Guard) -> Vec<Step> {
         let conditions =
             join(column.limits.iter().map(|limit| condition(&value, limit)), ") AND (");
         let message: String = guard.refusal(column).chars().take(MOST_MESSAGE_LENGTH).collect();
-        let signal =
-            format!("SIGNAL SQLSTATE '23000' SET MESSAGE_TEXT = {}", quote_literal(&message));
+        let signal = format!("SIGNAL SQLSTATE '23000' SET MESSAGE_TEXT = {}", Sql.text(&message));
         format!("IF NOT (({conditions})) THEN {signal}; END IF;")
     };
     let body = join(guard.columns.iter().map(refusal), "\n");
@@ -74,14 +73,11 @@ fn condition(value: &str, limit: &Limit) -> String {
             format!("{value} NOT REGEXP '(?-i)[^{}]'", repertoire.class().unwrap_or_default())
         }
         Limit::Label(labels) => {
-            format!(
-                "CAST({value} AS BINARY) IN ({})",
-                list(labels.iter().map(|it| quote_literal(it)))
-            )
+            format!("CAST({value} AS BINARY) IN ({})", list(labels.iter().map(|it| Sql.text(it))))
         }
         Limit::Labels(labels) => {
             let if_present = |label: &String| {
-                format!("IF(FIND_IN_SET({0}, {value}), {0}, NULL)", quote_literal(label))
+                format!("IF(FIND_IN_SET({0}, {value}), {0}, NULL)", Sql.text(label))
             };
             format!(
                 "CAST({value} AS BINARY) = CONCAT_WS(',', {})",

@@ -1,6 +1,6 @@
 use segue_core::design::{Clock, Function, Spelling};
 
-use crate::sql::{quote_ident, quote_literal};
+use crate::sql::quote_ident;
 
 pub struct Sql;
 
@@ -9,8 +9,9 @@ impl Spelling for Sql {
         quote_ident(name)
     }
 
+    /// Comments and labels cannot be given in hexadecimal, and our sessions all take escapes.
     fn text(&self, text: &str) -> String {
-        quote_literal(text)
+        format!("'{}'", text.replace('\\', r"\\").replace('\'', "''").replace('\0', r"\0"))
     }
 
     fn prefix_of(&self, column: &str, length: u32) -> String {

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use segue_core::design::{ColumnDesign, Shortfall, TableDesign, list};
+use segue_core::design::{ColumnDesign, Shortfall, Spelling, TableDesign, list};
 use segue_core::{Column, Digits, Kind, Length};
 
 use super::limits::{self, BYTES_PER_CHARACTER};
+use super::spelling::Sql;
 use crate::dialect::codec;
 use crate::lexer::tokens;
 use crate::planner::text::port::{Crossing, Port};
-use crate::sql::quote_literal;
 
 const MOST_VARCHAR_LENGTH: u64 = 16_383;
 const MOST_COMMENT_LENGTH: usize = 1024;
@@ -94,7 +94,7 @@ fn holding(kind: &Kind) -> String {
         },
         Kind::Bytes(_) => "longblob".to_owned(),
         Kind::Enum(ref labels) if !labels.is_empty() && labels.iter().all(is_label) => {
-            format!("enum({})", list(labels.iter().map(|label| quote_literal(label))))
+            format!("enum({})", list(labels.iter().map(|label| Sql.text(label))))
         }
         Kind::Enum(_) => "varchar(63)".to_owned(),
         Kind::Uuid => "varchar(36)".to_owned(),

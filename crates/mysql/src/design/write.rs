@@ -4,7 +4,7 @@ use segue_core::design::{Clock, ColumnDesign, Expr, Function, Index, Spelling, T
 use segue_core::{Kind, Phase, Step};
 
 use super::spelling::Sql;
-use crate::sql::{join, quote_ident, quote_literal};
+use crate::sql::{join, quote_ident};
 
 pub fn steps(table: &TableDesign) -> Vec<Step> {
     let name = Sql.table(&table.name);
@@ -21,7 +21,7 @@ pub fn steps(table: &TableDesign) -> Vec<Step> {
     items.extend(
         numbered.filter(|_| counting.is_none()).map(|it| format!("KEY ({})", quote_ident(it))),
     );
-    let comment = table.comment.as_ref().map(|text| format!("COMMENT={}", quote_literal(text)));
+    let comment = table.comment.as_ref().map(|text| format!("COMMENT={}", Sql.text(text)));
     let (items, comment) = (join(items, ",\n  "), comment.unwrap_or_default());
     let sql = format!("CREATE TABLE {name} (\n  {items}\n) {comment} {}", table.options);
     let add = |phase, kind: &str, part: &str, clause: String| {
@@ -62,7 +62,7 @@ fn column(column: &ColumnDesign) -> String {
     sql.extend(column.default.iter().map(|it| format!(" DEFAULT {}", default(column, it))));
     sql.extend(column.on_update.iter().map(|it| format!(" ON UPDATE {}", Sql.expr(it))));
     sql += if column.numbered { " AUTO_INCREMENT" } else { "" };
-    sql.extend(column.comment.iter().map(|text| format!(" COMMENT {}", quote_literal(text))));
+    sql.extend(column.comment.iter().map(|text| format!(" COMMENT {}", Sql.text(text))));
     sql
 }
 
@@ -72,7 +72,7 @@ fn default(column: &ColumnDesign, value: &Expr) -> String {
         ["text", "blob", "json"].iter().any(|it| column.declared().to_lowercase().ends_with(it));
     match (value, &column.kind) {
         (Expr::Own(sql), _) => sql.clone(),
-        (Expr::Text(text), Kind::Instant { .. }) => quote_literal(text.trim_end_matches("+00:00")),
+        (Expr::Text(text), Kind::Instant { .. }) => Sql.text(text.trim_end_matches("+00:00")),
         (
             Expr::Call(Function::Now { clock: Clock::Local | Clock::Absolute, precision }, _),
             Kind::DateTime { precision: own, .. } | Kind::Instant { precision: own, .. },

@@ -34,7 +34,7 @@ impl Class {
             Kind::Boolean => Self::Truth,
             Kind::Integer { .. } => Self::Integer,
             Kind::Decimal(_) => Self::Decimal,
-            Kind::Float { single: false, .. } => Self::Float,
+            Kind::Float { .. } => Self::Float,
             Kind::Text { .. } => Self::Text,
             Kind::Enum(_) => Self::Label,
             Kind::Date(_) => Self::Date,

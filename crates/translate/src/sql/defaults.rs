@@ -90,6 +90,11 @@ fn constant(scope: &Scope, expr: &ast::Expr, kind: &Kind) -> Option<Option<Vec<u
         {
             [b"-".to_vec(), constant(scope, expr, kind)??].concat()
         }
+        ast::Expr::Function(call) => match call.to_string().to_lowercase().as_str() {
+            "json_object()" => b"{}".to_vec(),
+            "json_array()" => b"[]".to_vec(),
+            _ => return None,
+        },
         ast::Expr::Value(value) => match (&value.value, kind) {
             (ast::Value::Null, _) => return Some(None),
             (ast::Value::Boolean(truth), _) => vec![b'0' + u8::from(*truth)],

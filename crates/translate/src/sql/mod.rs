@@ -8,8 +8,8 @@ mod own;
 mod scope;
 mod view;
 
-use segue_core::Engine;
 use segue_core::design::{ColumnDesign, Expr};
+use segue_core::{Engine, Kind};
 use sqlparser::ast;
 use sqlparser::dialect::{Dialect, MySqlDialect, PostgreSqlDialect, SQLiteDialect};
 use sqlparser::parser::{Parser, ParserError};
@@ -65,7 +65,8 @@ pub fn translate(
             let (value, wanted) = (scope.value(&parsed)?, Class::of(from, to));
             let is_alike =
                 value.class == wanted || (value.class, wanted) == (Class::Integer, Class::Decimal);
-            match is_alike && wanted != Class::Opaque {
+            let is_rounded = matches!(from.kind, Kind::Float { single: true, .. });
+            match is_alike && wanted != Class::Opaque && !is_rounded {
                 true => Ok(value.expr),
                 false => Err("engines may convert its result differently".to_owned()),
             }

@@ -1,7 +1,7 @@
 //! The columns that an expression can name, and the walk over its syntax.
 
 use segue_core::design::{Equality, Expr};
-use segue_core::{Engine, TableName};
+use segue_core::{Engine, Kind, TableName};
 use sqlparser::ast;
 
 use super::class::{Class, Typed, unify};
@@ -33,8 +33,8 @@ pub struct Field {
     pub to: Option<String>,
     pub class: Class,
     pub equality: Equality,
-    /// Whether the target computes it, or may have NULL where the source has a value.
-    pub is_derived: bool,
+    /// Whether it is computed, is rounded when it is computed with, or may become NULL.
+    pub is_unsteady: bool,
 }
 
 impl Relation {
@@ -46,7 +46,9 @@ impl Relation {
                 to: to.map(|to| to.name.clone()),
                 class: to.map_or(Class::Opaque, |to| Class::of(from, to)),
                 equality: from.equality,
-                is_derived: from.generated.is_some() || output.is_some_and(|it| it.may_become_null),
+                is_unsteady: from.generated.is_some()
+                    || matches!(from.kind, Kind::Float { single: true, .. })
+                    || output.is_some_and(|it| it.may_become_null),
             }
         });
         Self {
@@ -94,9 +96,10 @@ impl<'a> Scope<'a> {
             Some((relation, relation.fields.iter().find(|it| self.is_named(&it.from, name))?))
         });
         match found {
-            Some((_, field)) if self.is_stored && field.is_derived => {
-                Err(format!("it depends on {}, which is itself derived", field.from))
-            }
+            Some((_, field)) if self.is_stored && field.is_unsteady => Err(format!(
+                "it depends on {}, which may give the target another result",
+                field.from
+            )),
             Some((relation, field)) => relation.read(field),
             None => unknown(name),
         }

@@ -107,7 +107,7 @@ fn translate(
         to: Some(name.clone()),
         class: if value.class == Class::Null { Class::Opaque } else { value.class },
         equality: value.equality,
-        is_derived: false,
+        is_unsteady: false,
     };
     let (from, to) = (view.name.clone(), translator.mapping.target_name(&view.name));
     Ok((translated, Relation { from, to, alias: None, fields: named().map(field).collect() }))

@@ -92,6 +92,20 @@ fn from_and_to_mariadb() {
     observe(&AnyFixture::of(engines(Postgres, Sqlite).source, mariadb()));
 }
 
+#[test]
+fn names_labels_and_comments_stay_text() {
+    let fixture = engines(Postgres, MySql);
+    let sql = r#"CREATE TYPE e AS ENUM ('it''s', 'a\b');
+        CREATE TABLE "t`'; --" ("i""d" serial PRIMARY KEY, "e\" e DEFAULT 'a\b', flag boolean);
+        COMMENT ON TABLE "t`'; --" IS '\'' */'; INSERT INTO "t`'; --" DEFAULT VALUES"#;
+    fixture.source.execute(sql);
+    let _worker = fixture.stream(&[]);
+    assert_equal_tables(&fixture.source, &fixture.target);
+    let comments = "SELECT table_comment FROM information_schema.tables
+                    WHERE table_schema = DATABASE() AND table_name LIKE 't%'";
+    assert_eq!(fixture.target.lines(comments), [r"\' */"]);
+}
+
 fn observe(fixture: &AnyFixture) {
     let (source, target) = (&fixture.source, &fixture.target);
     let schema = match source.engine() {
