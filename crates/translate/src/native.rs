@@ -7,7 +7,7 @@ use crate::pair::{Origin, Pair};
 use crate::report::Report;
 
 /// The labels of the steps that a table's design stands in for.
-const DESIGNED: [&str; 10] = [
+const DESIGNED: [&str; 11] = [
     "CHECK",
     "COMMENT ON COLUMN",
     "COMMENT ON TABLE",
@@ -16,9 +16,11 @@ const DESIGNED: [&str; 10] = [
     "FK CONSTRAINT",
     "FOREIGN KEY",
     "INDEX",
+    "OWNER OF SEQUENCE",
     "SEQUENCE",
     "TABLE",
 ];
+const FOREIGN_KEYS: [&str; 2] = ["FK CONSTRAINT", "FOREIGN KEY"];
 /// Servers take these as text, and find out what is missing only when they run.
 const PROGRAMS: [&str; 4] = ["TRIGGER", "FUNCTION", "PROCEDURE", "EVENT"];
 /// The labels of what a table's own statement says, and its design cannot.
@@ -50,32 +52,59 @@ pub fn prune(plan: &mut Plan, pairs: &[Pair], report: &mut Report) {
         let Some((kind, table)) = finding.id.split_once(':') else { return true };
         !(COMPARISONS.contains(&kind) && changed(pairs).any(|it| it.from.name.to_string() == table))
     });
-    plan.steps.retain(|step| {
-        if step.table.as_ref().is_some_and(is_changed) && is_any(step, &DESIGNED) {
-            if is_any(step, &["TABLE ATTACH"]) {
-                report.lose(&step.label, "a partition that the spec changes is a table by itself");
+    let functions: Vec<_> =
+        plan.steps.iter().filter(|it| is_any(it, &["FUNCTION"])).cloned().collect();
+    plan.steps.retain_mut(|step| {
+        match pairs.iter().find(|pair| step.table.as_ref() == Some(&pair.from.name)) {
+            Some(pair) if pair.is_rekeyed && is_any(step, &FOREIGN_KEYS) => return false,
+            Some(pair) if pair.origin == Origin::Native => {}
+            Some(_) if is_any(step, &DESIGNED) => {
+                if is_any(step, &["TABLE ATTACH"]) {
+                    report.lose(
+                        &step.label,
+                        "a partition that the spec changes is a table by itself",
+                    );
+                }
+                return false;
             }
-            return false;
+            Some(pair) => retarget(step, pair),
+            None => {}
         }
-        let broken = changed(pairs).find_map(|pair| missing_name(step, pair));
-        let broken = broken.filter(|_| is_any(step, &PROGRAMS));
-        broken
-            .inspect(|name| {
-                report.lose(&step.label, format!("it names {name}, which the spec changes"))
-            })
-            .is_none()
+        !is_any(step, &PROGRAMS) || survives(step, &with_callees(step, &functions), pairs, report)
     });
 }
 
-/// A name of `pair`'s that `step` uses and the target will lack.
-fn missing_name(step: &Step, pair: &Pair) -> Option<String> {
-    let table = &pair.from.name;
-    if step.table.as_ref() != Some(table) && !mentions(&step.sql, &table.name) {
-        return None;
+/// Gives a step on a renamed table the new name. Only with its schema is a name sure to be one.
+fn retarget(step: &mut Step, pair: &Pair) {
+    let (from, to) = (&pair.from.name, &pair.to.name);
+    for end in [" ", ";", "\n"].into_iter().filter(|_| !from.schema.is_empty()) {
+        step.sql = step.sql.replace(&format!(" {from}{end}"), &format!(" {to}{end}"));
     }
-    let is_gone = |name: &&String| pair.to.column(name).is_none() && mentions(&step.sql, name);
-    let column = pair.from.columns.iter().map(|column| &column.name).find(is_gone);
-    (pair.to.name != *table).then(|| table.to_string()).or(column.map(|it| format!("{table}.{it}")))
+}
+
+/// A trigger's statement, with those of the functions that it runs.
+fn with_callees(step: &Step, functions: &[Step]) -> String {
+    let is_called = |function: &&Step| {
+        let signature = function.label.split('(').next().unwrap_or_default();
+        step.table.is_some() && mentions(&step.sql, signature.trim_start_matches("FUNCTION "))
+    };
+    functions.iter().filter(is_called).fold(step.sql.clone(), |all, it| all + " " + &it.sql)
+}
+
+/// Reports `step` as lost if `sql`, which it runs, names something that the target will lack.
+fn survives(step: &Step, sql: &str, pairs: &[Pair], report: &mut Report) -> bool {
+    let missing_name = |pair: &Pair| {
+        let (table, is_named) = (&pair.from.name, mentions(sql, &pair.from.name.name));
+        if is_named && pair.to.name != *table {
+            return Some(table.to_string());
+        }
+        let is_gone = |name: &&String| pair.to.column(name).is_none() && mentions(sql, name);
+        let column = pair.from.columns.iter().map(|column| &column.name).find(is_gone)?;
+        (is_named || step.table.as_ref() == Some(table)).then(|| format!("{table}.{column}"))
+    };
+    let Some(name) = changed(pairs).find_map(missing_name) else { return true };
+    report.lose(&step.label, format!("it names {name}, which the spec changes"));
+    false
 }
 
 /// Puts the steps that create changed tables before the first of the native ones that needs them.
@@ -95,9 +124,11 @@ pub fn merge(mut native: Vec<Step>, own: Vec<Step>, pairs: &[Pair]) -> Vec<Step>
     let (early, mut late): (Vec<_>, Vec<_>) =
         own.into_iter().partition(|it| it.phase == Phase::Tables);
     let place = native.iter().position(|step| step.phase == Phase::Tables && needs_them(step));
-    // Whatever refers to a key comes after it, by its phase.
-    let rest = native.split_off(place.unwrap_or(native.len()));
-    native.extend(early.into_iter().chain(rest));
+    let rest = native.split_off(place.unwrap_or(native.len())).into_iter();
+    // Defaults may draw on any sequence that belongs to no table.
+    let (sequences, rest): (Vec<_>, Vec<_>) =
+        rest.partition(|it| it.table.is_none() && is_any(it, &["SEQUENCE "]));
+    native.extend([sequences, early, rest].concat());
     native.append(&mut late);
     native
 }
@@ -107,28 +138,21 @@ pub fn verbatim(design: &Design, pairs: &[Pair], report: &mut Report) -> Vec<Ste
     let mut steps = Vec::new();
     for other in &design.others {
         let pair = pairs.iter().find(|pair| Some(&pair.from.name) == other.table.as_ref());
-        let Some(pair) = pair.filter(|pair| pair.origin == Origin::Translated) else { continue };
+        let is_key = other.label.starts_with("FOREIGN KEY");
+        let is_ours =
+            |pair: &&Pair| pair.origin == Origin::Translated || (pair.is_rekeyed && is_key);
+        let Some(pair) = pair.filter(is_ours) else { continue };
         let Some(sql) = &other.sql else {
             if UNDESIGNED.iter().any(|kind| other.label.starts_with(kind)) {
                 report.lose(&other.label, "Segue defines the table anew, for the spec");
             }
             continue;
         };
-        let step = Step::new(Phase::Constraints, &other.label, sql).of(&pair.from.name);
-        match missing_name(&step, pair) {
-            Some(name) => {
-                report.lose(&other.label, format!("it names {name}, which the spec changes"))
-            }
-            None => steps.push(step),
+        let mut step = Step::new(Phase::Constraints, &other.label, sql).of(&pair.from.name);
+        retarget(&mut step, pair);
+        if survives(&step, &step.sql, pairs, report) {
+            steps.push(step);
         }
     }
     steps
-}
-
-/// Whether a native step that fails on the target does so because of the spec. Its planner has
-/// tried it already, so any other reason is of the rehearsal's own making.
-pub fn is_affected(step: &Step, pairs: &[Pair], lost: &[String]) -> bool {
-    let names = changed(pairs).map(|pair| pair.from.name.name.as_str());
-    let lost = lost.iter().filter_map(|label| label.rsplit(['.', ' ']).next());
-    names.chain(lost.map(|name| name.trim_matches('"'))).any(|name| mentions(&step.sql, name))
 }

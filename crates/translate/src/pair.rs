@@ -21,6 +21,8 @@ pub enum Origin {
 
 pub struct Pair {
     pub origin: Origin,
+    /// Whether it is native but for its foreign keys, which lead to something that changes.
+    pub is_rekeyed: bool,
     pub listed: Table,
     pub projection: Projection,
     pub from: TableDesign,
@@ -73,7 +75,7 @@ impl Pair {
             None if is_alike && !crosses => Origin::Native,
             None => Origin::Translated,
         };
-        Self { origin, listed, projection, from, read, to }
+        Self { origin, is_rekeyed: false, listed, projection, from, read, to }
     }
 
     /// Each output that the target has, as it is read and as it is held.

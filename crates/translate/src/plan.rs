@@ -70,7 +70,7 @@ async fn translate(
     if !has_target || pairs.len() < plan.tables.len() {
         return Ok(());
     }
-    references::claim_children(translator, &mut pairs);
+    references::claim_children(translator, &mut pairs, &plan.supplied);
     let has_names = names::check(translator.target.habits(), &pairs, report);
     if !plan.creates_target {
         given::find_present(translator, &mut pairs, report).await?;
@@ -83,6 +83,7 @@ async fn translate(
     let views: Vec<_> =
         design.views.iter().map(|it| translator.mapping.target_name(&it.name)).collect();
     names::settle(translator.target.habits(), crosses, &mut pairs, &views);
+    let unchanged = plan.steps.clone();
     native::prune(plan, &pairs, report);
     let mut own = table_steps(translator, &pairs, plan, report).await?;
     for pair in pairs.iter().filter(|pair| pair.origin != Origin::Native && learnt) {
@@ -99,7 +100,7 @@ async fn translate(
         own.extend(native::verbatim(&design, &pairs, report));
     }
     if learnt {
-        rehearsal::conclude(translator, own, &pairs, plan, report).await?;
+        rehearsal::conclude(translator, own, unchanged, &pairs, plan, report).await?;
     }
     record(translator, pairs, plan);
     Ok(())
@@ -166,6 +167,9 @@ pub async fn table_steps(
     schemas.retain(|name| plan.steps.iter().all(|step| step.label != format!("SCHEMA {name}")));
     let mut steps = translator.target.schema_steps(&Vec::from_iter(schemas)).await?;
     steps.extend(with(Origin::Translated).flat_map(|pair| translator.target.table_steps(&pair.to)));
+    let rekeyed = with(Origin::Native).filter(|pair| pair.is_rekeyed);
+    let keys = rekeyed.flat_map(|pair| translator.target.table_steps(&pair.to));
+    steps.extend(keys.filter(|step| step.label.starts_with("FOREIGN KEY ")));
     steps.extend(with(Origin::Given).flat_map(|pair| given::steps(translator, pair, report)));
     Ok(steps)
 }

@@ -11,8 +11,9 @@ fn parent<'a>(pairs: &'a [Pair], key: &ForeignKey) -> Option<&'a Pair> {
     pairs.iter().find(|pair| pair.from.name == key.parent)
 }
 
-/// Takes from the native planner each table with a foreign key that its statements would get wrong.
-pub fn claim_children(translator: &Translator, pairs: &mut [Pair]) {
+/// Takes from the native planner the foreign keys that its statements would get wrong, and their
+/// tables too if keys cannot be added later.
+pub fn claim_children(translator: &Translator, pairs: &mut [Pair], supplied: &[TableName]) {
     for place in 0..pairs.len() {
         let is_disturbed = |key: &ForeignKey| {
             parent(pairs, key).is_some_and(|parent| {
@@ -22,8 +23,11 @@ pub fn claim_children(translator: &Translator, pairs: &mut [Pair]) {
             })
         };
         let pair = &pairs[place];
-        if pair.origin == Origin::Native && pair.from.foreign_keys.iter().any(is_disturbed) {
-            pairs[place].origin = Origin::Translated;
+        let is_created = pair.origin == Origin::Native && !supplied.contains(&pair.from.name);
+        match is_created && pair.from.foreign_keys.iter().any(is_disturbed) {
+            true if translator.target.habits().adds_foreign_keys => pairs[place].is_rekeyed = true,
+            true => pairs[place].origin = Origin::Translated,
+            false => {}
         }
     }
 }
@@ -46,7 +50,7 @@ pub async fn add(translator: &Translator, pairs: &mut [Pair], report: &mut Repor
                     "make sure that no row passes its own where: without its parent",
                 );
             }
-            if pair.origin == Origin::Translated {
+            if pair.origin == Origin::Translated || pair.is_rekeyed {
                 match translate(translator, pair, parent, key).await? {
                     Ok(key) => keys.push(key),
                     Err(why) => report.lose(&label, why),

@@ -1,7 +1,5 @@
 //! Trying steps on the target, and what follows from those that fail.
 
-use std::collections::BTreeSet;
-
 use segue_core::{Kind, Phase, Plan, Rehearsal, Result, Step, TableName};
 
 use crate::pair::{Origin, Pair};
@@ -90,18 +88,19 @@ fn is_of_given(step: &Step, pairs: &[Pair]) -> bool {
         .any(|pair| pair.origin == Origin::Given && step.table.as_ref() == Some(&pair.to.name))
 }
 
-/// Leaves in `plan` its steps and `own`, but for those that the target refuses.
+/// Leaves in `plan` its steps and `own`, but for those that the target refuses. `unchanged` are
+/// all the steps of the native planner, if there is one.
 pub async fn conclude(
     translator: &Translator,
     own: Vec<Step>,
+    unchanged: Vec<Step>,
     pairs: &[Pair],
     plan: &mut Plan,
     report: &mut Report,
 ) -> Result<()> {
-    if own.is_empty() && pairs.iter().all(|pair| pair.origin == Origin::Native) {
+    if own.is_empty() && plan.steps == unchanged {
         return Ok(());
     }
-    let ours: BTreeSet<_> = own.iter().map(|step| step.sql.clone()).collect();
     let steps = in_order(native::merge(std::mem::take(&mut plan.steps), own, pairs));
     let failures = match translator.target.rehearse(&steps).await? {
         Ok(rehearsal) => rehearsal.failures,
@@ -110,11 +109,11 @@ pub async fn conclude(
             Default::default()
         }
     };
-    let (mut lost, mut missing) = (Vec::new(), Vec::new());
+    let is_suspect = failures.keys().any(|place| unchanged.contains(&steps[*place]));
+    let artefacts = if is_suspect { failing(translator, unchanged).await? } else { Vec::new() };
+    let mut missing = Vec::new();
     for (place, step) in steps.into_iter().enumerate() {
-        let is_own = ours.contains(&step.sql);
-        let failure =
-            failures.get(&place).filter(|_| is_own || native::is_affected(&step, pairs, &lost));
+        let failure = failures.get(&place).filter(|_| !artefacts.contains(&step));
         let Some(why) = failure else {
             plan.steps.push(step);
             continue;
@@ -123,10 +122,13 @@ pub async fn conclude(
         let needs = |table: &TableName| {
             step.table.as_ref() == Some(table) || native::mentions(&step.sql, &table.name)
         };
-        if missing.iter().any(needs) {
+        // Nor does the owner of an object that is lost, or a comment on it.
+        let lost = report.findings.iter().filter_map(|it| it.id.strip_prefix("untranslated:"));
+        let is_part = lost.into_iter().any(|label| step.label.ends_with(&format!(" {label}")));
+        if is_part || missing.iter().any(needs) {
             continue;
         }
-        if is_own && ESSENTIAL.iter().any(|kind| step.label.starts_with(kind)) {
+        if ESSENTIAL.iter().any(|kind| step.label.starts_with(kind)) {
             missing.extend(step.table);
             report.block(
                 format!("refused:{}", step.label),
@@ -135,8 +137,15 @@ pub async fn conclude(
             );
         } else {
             report.lose(&step.label, format!("the target refuses it: {why}"));
-            lost.push(step.label);
         }
     }
     Ok(())
+}
+
+/// The native planner has tried its steps in its own way. Those that fail here even without the
+/// spec do so only because this is a rehearsal, such as the settings of a database that is missing.
+async fn failing(translator: &Translator, native: Vec<Step>) -> Result<Vec<Step>> {
+    let steps = in_order(native);
+    let failures = translator.target.rehearse(&steps).await?.unwrap_or_default().failures;
+    Ok(failures.into_keys().map(|place| steps[place].clone()).collect())
 }

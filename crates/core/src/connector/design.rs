@@ -32,7 +32,8 @@ pub trait Designer: Database {
     /// have. `referenced` are the columns that foreign keys lead to.
     async fn fit(&self, table: &mut TableDesign, referenced: &[String]) -> Result<Vec<Shortfall>>;
 
-    /// The step that creates the table itself is labelled `TABLE`.
+    /// The step that creates the table itself is labelled `TABLE`, and one that adds a foreign key
+    /// `FOREIGN KEY`.
     fn table_steps(&self, table: &TableDesign) -> Vec<Step>;
 
     /// Those that create the `schemas` that the database lacks.
@@ -85,6 +86,8 @@ pub struct Habits {
     pub names_ignore_case: bool,
     /// Whether a column holds only what its type says.
     pub enforces_types: bool,
+    /// Whether a table that exists can be given one.
+    pub adds_foreign_keys: bool,
     /// Whether it can guard [`Guard::unique`].
     pub guards_uniqueness: bool,
     /// Whether it computes with decimals as they are, and not as floats.

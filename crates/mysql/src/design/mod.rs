@@ -52,6 +52,7 @@ impl Designer for MySql {
             most_name_bytes: 64,
             names_ignore_case: true,
             enforces_types: true,
+            adds_foreign_keys: true,
             guards_uniqueness: false,
             has_decimals: true,
         }

@@ -28,6 +28,7 @@ impl Designer for Postgres {
             most_name_bytes: MOST_NAME_BYTES,
             names_ignore_case: false,
             enforces_types: true,
+            adds_foreign_keys: true,
             guards_uniqueness: true,
             has_decimals: true,
         }

@@ -47,7 +47,8 @@ async fn within(db: &Postgres, steps: &[Step]) -> Result<Result<Rehearsal, Findi
             if error.is_transient() {
                 return Err(error);
             }
-            rehearsal.failures.insert(places.start, error.message);
+            let reason = error.message.trim_start_matches(&format!("{}: ", db.role));
+            rehearsal.failures.insert(places.start, reason.to_owned());
         }
     }
     let design = read::tables(db, &mut session).await?;

@@ -32,6 +32,7 @@ impl Designer for Sqlite {
             most_name_bytes: usize::MAX,
             names_ignore_case: true,
             enforces_types: false,
+            adds_foreign_keys: false,
             guards_uniqueness: true,
             has_decimals: false,
         }

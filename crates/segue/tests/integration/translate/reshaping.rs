@@ -2,11 +2,12 @@
 
 use segue_testkit::Engine::{MySql, Postgres, Sqlite};
 use segue_testkit::mysql::Flavour;
-use segue_testkit::{AnyDatabase, Engine};
+use segue_testkit::{AnyDatabase, Engine, NEWEST, Server};
 
 use super::{ACCEPT, message, refusal, report, stopping};
 use crate::mapping::{SpecFile, engines};
 use crate::mysql::between;
+use crate::support::Fixture;
 
 const SPEC: &str = "
 tables:
@@ -25,6 +26,25 @@ fn in_postgres() {
         "CREATE FUNCTION shout() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.body := upper(NEW.body); RETURN NEW; END';
          CREATE TRIGGER shout BEFORE INSERT ON posts FOR EACH ROW EXECUTE FUNCTION shout()",
     );
+}
+
+#[test]
+fn pagila_keeps_its_partitions_owners_and_triggers() {
+    let fixture = Fixture::on(&Server::shared(NEWEST), &Server::shared(NEWEST));
+    let Some(()) = fixture.source.load_pagila() else { return };
+    fixture.source.execute("GRANT SELECT ON customer TO PUBLIC");
+    let spec =
+        SpecFile::new("tables: {customer: {rename: clients, columns: {email: {rename: mail}}}}");
+    let found = fixture.once("check", &[&spec.options()[..], &["--json"]].concat()).json();
+    let lost = ["FUNCTION public.rewards_report(integer, numeric)", "VIEW public.customer_list"];
+    assert_eq!(stopping(&found), lost.map(|object| format!("untranslated:{object}")));
+
+    fixture.once("copy", &[spec.options(), ACCEPT].concat()).ok();
+    let facts = "SELECT (SELECT count(*) FROM payment), has_table_privilege('public', c, 'SELECT'),
+                        (SELECT count(*) FROM pg_constraint WHERE confrelid = c),
+                        (SELECT string_agg(tgname, ',') FROM pg_trigger WHERE tgrelid = c AND NOT tgisinternal)
+                 FROM coalesce(to_regclass('clients'), to_regclass('customer')) c";
+    assert_eq!(fixture.target.lines(facts), fixture.source.lines(facts));
 }
 
 #[test]
