@@ -11,6 +11,8 @@ pub struct Process {
     pub database: String,
     pub seconds: u64,
     pub state: String,
+    /// Its first hundred characters.
+    pub statement: String,
 }
 
 impl Session {
@@ -23,6 +25,7 @@ impl Session {
             database: row.text(3).to_owned(),
             seconds: row.parse(5).unwrap_or(0),
             state: row.text(6).to_owned(),
+            statement: row.text(7).to_owned(),
         };
         Ok(self.rows("SHOW PROCESSLIST").await?.iter().map(process).collect())
     }

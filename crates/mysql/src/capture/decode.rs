@@ -59,6 +59,10 @@ impl Decoder {
         &self.passed
     }
 
+    pub fn row_bytes(&self) -> usize {
+        self.out.row_bytes()
+    }
+
     pub fn take(&mut self) -> impl Iterator<Item = Block> + use<> {
         self.note_announced();
         self.tables.shrink();

@@ -11,6 +11,8 @@ const SAVEPOINT_OVERHEAD_BYTES: usize = 128;
 #[derive(Default)]
 pub struct Output {
     out: BlockWriter,
+    /// Of the rows in `out`, which can be far larger than the log had them.
+    row_bytes: usize,
     /// Until the open transaction has an event, the position of its `Begin`.
     unannounced: Option<Position>,
     /// Whether the open transaction was delivered by an earlier stream.
@@ -75,6 +77,12 @@ impl Output {
         }
         if let Some(position) = self.unannounced.take() {
             self.out.push(Event::Begin { id: position.0, position });
+        }
+        if let Event::Insert { row, .. }
+        | Event::Update { row, .. }
+        | Event::Delete { key: row, .. } = event
+        {
+            self.row_bytes += row.0.len();
         }
         self.out.push(event);
     }
@@ -156,6 +164,11 @@ impl Output {
     }
 
     pub fn take(&mut self) -> impl Iterator<Item = Block> + use<> {
+        self.row_bytes = 0;
         self.out.take()
+    }
+
+    pub fn row_bytes(&self) -> usize {
+        self.row_bytes
     }
 }

@@ -153,12 +153,9 @@ impl Reader {
     }
 
     async fn feed(&mut self, event: Event<'_>, bytes: usize) -> Result<()> {
-        self.unsent_bytes += match &event {
-            Event::Rows(rows) => bytes.max(rows.image_bytes()),
-            _ => bytes,
-        };
+        self.unsent_bytes += bytes;
         self.decoder.feed(event).map_err(|error| error.context(self.session.role()))?;
-        if self.unsent_bytes >= BLOCK_BYTES {
+        if self.unsent_bytes.max(self.decoder.row_bytes()) >= BLOCK_BYTES {
             self.send().await?;
         }
         Ok(())

@@ -87,7 +87,7 @@ impl Tables {
         let Self { followed, cascades, buffers, .. } = self;
         // A server ends some statements with an event of no table.
         let Some(mapped) = self.maps.get(&rows.table_id) else {
-            return if rows.image_bytes() == 0 { Ok(()) } else { Err(Malformed) };
+            return if rows.is_empty() { Ok(()) } else { Err(Malformed) };
         };
         if !matches!(mapped.content, Content::CascadeNotes(_)) {
             cascades.conclude(Some((&mapped.table, rows.operation)), followed, buffers, out);

@@ -79,9 +79,8 @@ async fn look(session: &mut Session) -> Result<Look> {
 
 /// Only the start of each statement is shown, and a comment may fill that.
 async fn may_be_truncating(session: &mut Session) -> Result<bool> {
-    let rows = session.rows("SHOW PROCESSLIST").await?;
-    Ok(rows.iter().any(|row| {
-        row.text(6).ends_with("metadata lock") || row.text(7).to_uppercase().contains("TRUNCATE")
+    Ok(session.processes().await?.iter().any(|it| {
+        it.state.ends_with("metadata lock") || it.statement.to_uppercase().contains("TRUNCATE")
     }))
 }
 

@@ -58,9 +58,11 @@ impl Script {
     }
 
     fn equal(&mut self, column: &Attribute, value: &str, cell: Cell<'_>, is_exact: bool) {
+        // Vectors have no comparison.
+        let is_vector = column.data_type == "vector";
         let Cell::Value(bytes) = cell else {
             // `IS NULL` also holds for a zero date.
-            self.push(value).push(" <=> NULL");
+            self.push(value).push(if is_vector { " IS NULL" } else { " <=> NULL" });
             return;
         };
         if is_exact && column.class == Class::Float && matches!(bytes, b"0e0" | b"-0e0") {
@@ -71,7 +73,7 @@ impl Script {
         }
         let compares_bytes = match column.class {
             Class::Json | Class::Spatial => true,
-            Class::Bytes => column.data_type == "vector",
+            Class::Bytes => is_vector,
             Class::Text => is_exact,
             _ => false,
         };

@@ -69,7 +69,7 @@ pub(super) fn inflate_column(bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Malf
 }
 
 /// The first byte names the method, whether zlib's wrapper is left out, and the size of the length.
-pub(super) fn read_header(bytes: &mut &[u8]) -> Result<(u64, u64), Malformed> {
+fn read_header(bytes: &mut &[u8]) -> Result<(u64, u64), Malformed> {
     let first = bytes.little(1)?;
     Ok((first >> 3, big_endian(Input::bytes(bytes, first as usize & 7)?)))
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::compression::{inflate_event, read_header};
+use super::compression::inflate_event;
 use super::input::Input;
 use super::table_map::Stored;
 use crate::Malformed;
@@ -82,11 +82,8 @@ impl<'a> Rows<'a> {
         Self { is_partial: true, ..self }
     }
 
-    /// The size of all images, once they are unpacked.
-    pub fn image_bytes(&self) -> usize {
-        let mut images = self.images;
-        let unpacked = self.is_compressed.then(|| read_header(&mut images).ok()).flatten();
-        unpacked.map_or(self.images.len(), |(_, length)| length as usize)
+    pub fn is_empty(&self) -> bool {
+        self.images.is_empty()
     }
 
     /// Calls `visit` with the old and the new image of each row.

@@ -146,7 +146,8 @@ pub async fn prune(db: MySql) {
             let rows = session.rows_if_present(oldest).await?;
             if !rows.is_empty() {
                 let ids = join(rows.iter().map(|row| row.text(0)), ",");
-                session.run(format!("DELETE FROM {notes} WHERE id IN ({ids})")).await?;
+                let from = format!("FROM {notes} FORCE INDEX (PRIMARY) WHERE id IN ({ids})");
+                session.run(format!("DELETE {notes} {from}")).await?;
             }
             if rows.len() < NOTES_PER_PRUNE {
                 return Ok(());

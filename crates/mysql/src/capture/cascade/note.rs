@@ -87,7 +87,9 @@ pub fn cell_sql(column: &Attribute, value: &str) -> String {
         _ => cell_of(column, value),
     };
     let bytes = format!("CAST({spelled} AS BINARY)");
-    format!("IF({value} <=> NULL, {NULL_SQL}, CONCAT(LENGTH({bytes}), ':', {bytes}))")
+    // `IS NULL` can hold for a zero date, and vectors have no comparison.
+    let test = if column.data_type == "vector" { "IS NULL" } else { "<=> NULL" };
+    format!("IF({value} {test}, {NULL_SQL}, CONCAT(LENGTH({bytes}), ':', {bytes}))")
 }
 
 pub const NULL_SQL: &str = "'-'";

@@ -176,3 +176,19 @@ fn truncating_a_closed_mysql_stops_the_workflow() {
 fn truncating_a_closed_mariadb_stops_the_workflow() {
     mariadb().iter().for_each(truncating_the_closed_side_stops_the_workflow);
 }
+
+/// The log has these rows in a thousandth of their size.
+#[test]
+fn a_huge_transaction_takes_bounded_memory() {
+    let Some(it) = mariadb() else { return };
+    it.source.execute("CREATE TABLE pages (id int PRIMARY KEY, body longblob COMPRESSED)");
+    let mut worker = it.stream(&[]);
+    it.source.execute(
+        "BEGIN; SAVEPOINT start;
+         INSERT INTO pages SELECT seq, REPEAT('x', 1 << 20) FROM seq_1_to_300; COMMIT",
+    );
+    it.wait_on(&mut worker);
+    assert_eq!(it.target.scalar::<u64>("SELECT sum(length(body)) FROM pages"), 300 << 20);
+    assert!(worker.peak_rss_bytes() < 256 << 20, "{} bytes", worker.peak_rss_bytes());
+    assert_never_copied_again(&worker);
+}

@@ -1,7 +1,8 @@
 //! Foreign keys that change rows which the binary log does not show.
 
+use fastrand::Rng;
 use segue_testkit::eventually;
-use segue_testkit::mysql::{Flavour, assert_same_rows};
+use segue_testkit::mysql::{Flavour, assert_same_rows, driver, run_all};
 
 use super::binlog::{assert_copied_again, assert_never_copied_again, assert_streams};
 use super::{MySqlFixture, between, mariadb, mysql};
@@ -39,6 +40,33 @@ const CHANGES: &[&str] = &[
      SET foreign_key_checks = 0; DELETE FROM team WHERE code = 'f'",
 ];
 
+/// Sessions that contend for a few rows of their own, in both usual isolation levels.
+fn churn(it: &MySqlFixture, seed: u64) {
+    let (mut client, mut random) = (it.source.client(), Rng::with_seed(seed));
+    let level = if seed.is_multiple_of(2) { "READ COMMITTED" } else { "REPEATABLE READ" };
+    run_all(&mut client, &format!("SET SESSION TRANSACTION ISOLATION LEVEL {level}")).unwrap();
+    for _ in 0..500 {
+        let [a, b, n] = [0; 3].map(|_| random.u8(100..106));
+        let statement = match random.u8(..12) {
+            0 | 1 => format!("INSERT INTO team (code) VALUES ('{a}')"),
+            2 | 3 => format!("INSERT INTO person VALUES ('{a}', {n})"),
+            4 => format!("INSERT INTO badge SELECT * FROM person WHERE team = '{a}'"),
+            5 => format!("REPLACE INTO game VALUES ({n}, '{a}', '{b}')"),
+            6 => format!("UPDATE team SET code = '{b}' WHERE code = '{a}'"),
+            7 => format!("DELETE FROM team WHERE code = '{a}'"),
+            8 => format!("INSERT INTO post VALUES ({a}, NULL)"),
+            9 | 10 => format!("UPDATE post SET reply_to = {b} WHERE id = {a}"),
+            _ => format!("DELETE FROM post WHERE id IN ({a}, {b})"),
+        };
+        match run_all(&mut client, &statement) {
+            // A duplicate, a deadlock or a missing parent.
+            Err(driver::Error::MySqlError(error))
+                if [1062, 1213, 1452, 1761].contains(&error.code) => {}
+            result => result.unwrap(),
+        }
+    }
+}
+
 fn helper_count(it: &MySqlFixture) -> u32 {
     it.source.scalar(
         "SELECT (SELECT count(*) FROM information_schema.triggers
@@ -51,6 +79,7 @@ fn helper_count(it: &MySqlFixture) -> u32 {
 fn cascades_arrive(it: &MySqlFixture) {
     create_company(it);
     let mut worker = it.stream(&[]);
+    std::thread::scope(|scope| (0..3).for_each(|seed| drop(scope.spawn(move || churn(it, seed)))));
     assert_streams(it, &mut worker, CHANGES);
     assert_never_copied_again(&worker);
     let notes = format!("SELECT count(*) FROM _segue_cascade_{}", it.name);

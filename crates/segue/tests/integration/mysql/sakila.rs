@@ -3,6 +3,7 @@
 use segue_testkit::mysql::{Flavour, assert_same, assert_same_rows};
 use segue_testkit::{AnyDatabase, Side, Workload};
 
+use super::binlog::assert_never_copied_again;
 use super::{MySqlFixture, between, mysql};
 
 #[test]
@@ -39,6 +40,7 @@ fn round_trip(fixture: &MySqlFixture) {
     ledger.assert_matches(target);
     assert_same_rows(source, target);
 
+    assert_never_copied_again(&worker);
     fixture.complete();
     worker.wait().ok();
     assert_eq!(target.leftovers(), [""; 0]);
