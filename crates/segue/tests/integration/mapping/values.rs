@@ -40,7 +40,7 @@ fn round_trip(source: Engine, target: Engine) {
             .source
             .execute(&format!("CREATE TABLE {table} (id integer {key}, {})", columns.join(", ")));
     }
-    insert(&fixture.source, types, 0, &mut rng);
+    insert(&fixture.source, types, 1, &mut rng);
     let _worker = fixture.stream(&[]);
     insert(&fixture.source, types, 100, &mut rng);
     // Rows without a key are found by all their values.
