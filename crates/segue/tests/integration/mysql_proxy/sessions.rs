@@ -105,9 +105,13 @@ fn what_cannot_move_is_listed_and_never_lost_silently() {
     // The id in the greeting still names a session that has moved.
     let id = tidy.connection_id();
     let sleeper = std::thread::spawn(move || tidy.query_first::<u8, _>("SELECT SLEEP(600)"));
-    let sleeping = "SELECT count(*) FROM information_schema.processlist \
-                    WHERE db = DATABASE() AND state = 'User sleep'";
-    eventually("the query runs", || fixture.target.scalar::<u32>(sleeping) == 1);
+    let is_sleeping = |process: &Row| {
+        let text = |column| process.get::<Option<String>, _>(column).flatten().unwrap_or_default();
+        text("db") == fixture.target.name() && text("State") == "User sleep"
+    };
+    eventually("the query runs", || {
+        locker.query("SHOW PROCESSLIST").unwrap().iter().any(is_sleeping)
+    });
     locker.query_drop(format!("KILL QUERY {id}")).unwrap();
     assert_eq!(sleeper.join().unwrap().unwrap(), Some(1), "an interrupted SLEEP returns 1");
 
