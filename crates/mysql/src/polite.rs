@@ -52,20 +52,37 @@ impl Session {
 
     /// Like [`Self::run_politely`], with the driver's error.
     pub async fn try_politely(&mut self, sql: &[u8]) -> segue_mysqlclient::Result<()> {
-        let result = self.insist(sql).await;
+        self.give_way(sql, GAP_PATIENCE).await
+    }
+
+    /// Like [`Self::run_politely`], where no reader can go on to write.
+    pub async fn run_on_closed_table(&mut self, sql: impl AsRef<[u8]>) -> Result<()> {
+        self.give_way(sql.as_ref(), Duration::ZERO).await.classify(self.role())
+    }
+
+    async fn give_way(
+        &mut self,
+        sql: &[u8],
+        gap_patience: Duration,
+    ) -> segue_mysqlclient::Result<()> {
+        let result = self.insist(sql, gap_patience).await;
         if self.is_ready() {
             self.batch(format!("SET lock_wait_timeout = {LONG_SECONDS}")).await?;
         }
         result
     }
 
-    async fn insist(&mut self, sql: &[u8]) -> segue_mysqlclient::Result<()> {
+    async fn insist(
+        &mut self,
+        sql: &[u8],
+        gap_patience: Duration,
+    ) -> segue_mysqlclient::Result<()> {
         let within =
             |seconds: u8| [format!("SET lock_wait_timeout = {seconds};").as_bytes(), sql].concat();
         let mut patience = Patience::new();
         loop {
             let began = Instant::now();
-            while began.elapsed() < GAP_PATIENCE {
+            while began.elapsed() < gap_patience {
                 if self.is_mariadb() {
                     // It can try for a lock without queueing.
                     match self.batch(within(0)).await {

@@ -1,6 +1,7 @@
 //! AUTO_INCREMENT counters and MariaDB's sequences, which no stream carries.
 
 use segue_core::{Counter, Result, Table};
+use segue_mysqlclient::Error as ClientError;
 
 use super::{Attribute, details};
 use crate::MySql;
@@ -73,16 +74,8 @@ pub async fn advance_counters(
     }
     let mut lags = lags(session, counters, headroom).await?;
     if headroom > 0 && !lags.is_empty() {
-        // Inside the pause, altering each table would take too long. A row that is inserted and
-        // undone moves the counter too, unless a constraint keeps it out.
-        for Lag { table, column, last } in &lags {
-            let (table, column) = (quote_ident(table), quote_ident(column));
-            let sql =
-                format!("BEGIN; INSERT IGNORE INTO {table} ({column}) VALUES ({last}); ROLLBACK");
-            if session.run(sql).await.is_err() {
-                session.run("ROLLBACK").await?;
-            }
-        }
+        // Inside the pause, altering each table would take too long.
+        insert_and_undo(session, &lags).await?;
         let names: Vec<_> = lags.iter().map(|lag| lag.table.as_str()).collect();
         let reached = next_ids(session, &names).await?;
         lags.retain(|lag| {
@@ -91,7 +84,23 @@ pub async fn advance_counters(
     }
     for Lag { table, last, .. } in lags {
         let sql = format!("ALTER TABLE {} AUTO_INCREMENT = {}", quote_ident(&table), last + 1);
-        session.run_politely(sql).await?;
+        session.run_on_closed_table(sql).await?;
+    }
+    Ok(())
+}
+
+/// A row that is inserted and undone moves its counter too, unless a constraint keeps it out.
+async fn insert_and_undo(session: &mut Session, mut lags: &[Lag]) -> Result<()> {
+    let statements = |Lag { table, column, last }: &Lag| {
+        let (table, column) = (quote_ident(table), quote_ident(column));
+        format!("BEGIN; INSERT IGNORE INTO {table} ({column}) VALUES ({last}); ROLLBACK")
+    };
+    while !lags.is_empty()
+        && let Err(error) = session.batch(join(lags.iter().map(statements), ";")).await
+    {
+        session.run("ROLLBACK").await?;
+        let ClientError::Server { succeeded, .. } = error else { break };
+        lags = &lags[succeeded / 3 + 1..];
     }
     Ok(())
 }

@@ -64,7 +64,7 @@ impl Catalog for MySql {
     }
 
     async fn stamp(&self) -> Result<String> {
-        stamp::stamp(&mut self.session().await?).await
+        stamp::stamp(self).await
     }
 
     async fn definitions(&self) -> Result<Definitions> {

@@ -1,10 +1,11 @@
 //! A sum over all that `information_schema` says of the database's definitions.
 
+use futures_util::future::try_join_all;
 use segue_core::Result;
 use xxhash_rust::xxh3::Xxh3;
 
+use crate::MySql;
 use crate::helpers::PREFIX;
-use crate::session::Session;
 use crate::sql::join;
 
 /// A view, its column that names the database, and the columns that count. The first of those names
@@ -52,7 +53,15 @@ const FACTS: [(&str, &str, &str); 11] = [
     ("check_constraints", "constraint_schema", "constraint_name check_clause"),
 ];
 
-pub async fn stamp(session: &mut Session) -> Result<String> {
+/// The pause waits for the sums, so they are worked out side by side.
+const CONNECTIONS: usize = 3;
+
+pub async fn stamp(db: &MySql) -> Result<String> {
+    Ok(try_join_all((0..CONNECTIONS).map(|share| sum_share(db, share))).await?.concat())
+}
+
+async fn sum_share(db: &MySql, share: usize) -> Result<String> {
+    let mut session = db.session().await?;
     let has_checks = session.is_mariadb() || session.version() >= (8, 0, 16);
     let sum = |(view, database, columns): &(&str, &str, &str)| {
         let name = columns.split(' ').next().unwrap_or_default();
@@ -64,7 +73,11 @@ pub async fn stamp(session: &mut Session) -> Result<String> {
             PREFIX.len()
         )
     };
-    let facts = FACTS.iter().filter(|(view, ..)| has_checks || *view != "check_constraints");
+    let facts = FACTS
+        .iter()
+        .skip(share)
+        .step_by(CONNECTIONS)
+        .filter(|(view, ..)| has_checks || *view != "check_constraints");
     let mut hasher = Xxh3::new();
     for row in session.run(join(facts.map(sum), ";")).await?.iter().flat_map(|it| &it.rows) {
         hasher.update(format!("{} {};", row.text(0), row.text(1)).as_bytes());

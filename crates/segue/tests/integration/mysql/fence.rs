@@ -202,6 +202,25 @@ fn a_long_read_gives_way_to_a_change_of_its_table() {
 }
 
 #[test]
+fn a_changed_schema_stops_the_move_until_both_sides_have_it() {
+    for fixture in [Some(mysql()), mariadb()].into_iter().flatten() {
+        let (source, target) = (&fixture.source, &fixture.target);
+        source.execute(
+            "CREATE TABLE t (id int AUTO_INCREMENT PRIMARY KEY, a int, b int, e enum('x', 'y'),
+               s char(3) COLLATE latin1_bin);
+             INSERT INTO t VALUES (1, 2, 3, 'x', 's')",
+        );
+        let mut worker = fixture.stream(&[]);
+        let change = "ALTER TABLE t CHANGE a b int, CHANGE b a int, MODIFY e enum('y', 'x')";
+        source.execute(&format!("{change}; INSERT INTO t VALUES (NULL, 4, 5, 1, 't')"));
+        worker.wait().exits(1).says("make the same change on the target");
+        target.execute(change);
+        let _worker = fixture.stream(&[]);
+        assert_same_rows(source, target);
+    }
+}
+
+#[test]
 fn an_event_runs_only_on_the_open_side() {
     let fixture = mysql();
     let (source, target) = (&fixture.source, &fixture.target);
