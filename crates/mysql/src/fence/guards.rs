@@ -21,8 +21,11 @@ pub async fn add(db: &MySql, epoch: Epoch, tables: &[Table]) -> Result<()> {
     Ok(())
 }
 
-pub async fn remove(db: &MySql, is_moved: impl Fn(&str) -> bool) -> Result<()> {
-    rewrite_triggers(db, None, is_moved).await?;
+pub async fn restore_triggers(db: &MySql, is_moved: impl Fn(&str) -> bool) -> Result<()> {
+    rewrite_triggers(db, None, is_moved).await
+}
+
+pub async fn restore_events(db: &MySql) -> Result<()> {
     for event in events(&mut db.session().await?).await? {
         if event.guarded_by.as_ref() == Some(&db.helpers.fence) {
             let done = event.rewrite(&mut writer(db, None).await?, &event.body).await;

@@ -18,6 +18,15 @@ use crate::MySql;
 use crate::sql::quote_literal;
 
 impl MySql {
+    /// A source that is kept stays closed, so its events keep their guards. Its triggers need none.
+    pub(crate) async fn restore_triggers_if_completed(&self) -> Result<()> {
+        if self.read().await?.is_some_and(|record| record.completed) {
+            let triggers = FenceTriggers::list(self).await?;
+            guards::restore_triggers(self, |table| triggers.encloses(table)).await?;
+        }
+        Ok(())
+    }
+
     fn parse_record(&self, json: &str) -> Result<FenceRecord> {
         #[derive(Deserialize)]
         struct Versioned {
@@ -113,7 +122,9 @@ impl Fence for MySql {
 
     async fn remove(&self) -> Result<()> {
         let triggers = FenceTriggers::list(self).await?;
-        guards::remove(self, |table| triggers.encloses(table) || self.selects(table)).await?;
+        guards::restore_triggers(self, |table| triggers.encloses(table) || self.selects(table))
+            .await?;
+        guards::restore_events(self).await?;
         triggers.remove().await?;
         let sql = format!("DROP TABLE IF EXISTS {}", self.helpers.fence);
         self.session().await?.run_politely(sql).await

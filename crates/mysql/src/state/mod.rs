@@ -72,6 +72,7 @@ impl Store for MySql {
     }
 
     async fn remove_state(&self) -> Result<()> {
+        self.restore_triggers_if_completed().await?;
         let (helpers, mut session) = (&self.helpers, self.session().await?);
         let sql =
             "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE()";

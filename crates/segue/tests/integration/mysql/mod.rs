@@ -5,6 +5,7 @@ mod binlog_server;
 mod cascades;
 mod check;
 mod fence;
+mod guards;
 mod reshaping;
 mod sakila;
 mod schema;
