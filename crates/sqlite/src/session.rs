@@ -20,6 +20,9 @@ pub const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 const LOCK_RETRY: Duration = Duration::from_micros(300);
 const MOST_IDLE_CONNECTIONS: usize = 6;
 const CACHED_STATEMENTS: usize = 256;
+/// There is one writer, but a reader for each job.
+const WRITER_CACHE: &str = "PRAGMA cache_size = -16000";
+const READER_CACHE: &str = "PRAGMA cache_size = -2000";
 /// The SQL function for [`cell::are_identical`].
 pub const IDENTICAL: &str = "segue_identical";
 
@@ -72,7 +75,7 @@ pub fn configure(opened: rusqlite::Result<Connection>) -> Outcome<Connection> {
         Ok(cell::are_identical(call.get_raw(0), call.get_raw(1)))
     })?;
     connection.execute_batch(
-        "PRAGMA synchronous = FULL; PRAGMA cache_size = -8000; PRAGMA analysis_limit = 1000;
+        "PRAGMA synchronous = FULL; PRAGMA analysis_limit = 1000;
          PRAGMA journal_size_limit = 67108864",
     )?;
     Ok(connection)
@@ -97,7 +100,8 @@ impl std::ops::Deref for Lent {
 impl Drop for Lent {
     fn drop(&mut self) {
         let Some(connection) = self.connection.take() else { return };
-        if connection.is_autocommit() || connection.execute_batch("ROLLBACK").is_ok() {
+        let is_clean = connection.is_autocommit() || connection.execute_batch("ROLLBACK").is_ok();
+        if is_clean && (self.turn.is_none() || connection.execute_batch(READER_CACHE).is_ok()) {
             let mut idle = self.pool.idle();
             if idle.len() < MOST_IDLE_CONNECTIONS {
                 idle.push((self.inode, connection));
@@ -190,6 +194,7 @@ impl Sqlite {
             (Session { lent: Some(lent), role: self.role }, self.helpers.clone());
         let lock = move |connection: &Connection| {
             persistently(connection, patience, "BEGIN IMMEDIATE")?;
+            connection.execute_batch(WRITER_CACHE)?;
             epoch.map_or(Ok(()), |epoch| helpers.guard(connection, epoch))
         };
         session.run(lock).await.map(|()| session)
