@@ -57,6 +57,18 @@ impl Script {
         self.push(")")
     }
 
+    /// An `ORDER BY` that prefers, of the rows with equal documents, those spelled as in `row`.
+    pub fn closest_first(&mut self, by: &Match<'_>, row: Row<'_>) -> &mut Self {
+        let mut separator = " ORDER BY ";
+        for ((column, value), cell) in by.columns.iter().zip(row.cells()) {
+            if let (Class::Json, Cell::Value(document)) = (column.class, cell) {
+                self.push(std::mem::replace(&mut separator, ", "));
+                self.push(&format!("CAST({value} AS BINARY) <> ")).binary(document);
+            }
+        }
+        self
+    }
+
     fn equal(&mut self, column: &Attribute, value: &str, cell: Cell<'_>, is_exact: bool) {
         // Vectors have no comparison.
         let is_vector = column.data_type == "vector";
@@ -71,8 +83,14 @@ impl Script {
             self.push(&format!("ABS({value}) = 0 AND ATAN2({value}, -1) {sign} 0"));
             return;
         }
+        if column.class == Class::Json {
+            // A document from another engine is spelled in another way.
+            self.push(&format!("CAST(CAST({value} AS CHAR) AS JSON) = CAST(")).utf8(bytes);
+            self.push(" AS JSON)");
+            return;
+        }
         let compares_bytes = match column.class {
-            Class::Json | Class::Spatial => true,
+            Class::Spatial => true,
             Class::Bytes => is_vector,
             Class::Text => is_exact,
             _ => false,

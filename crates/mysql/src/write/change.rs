@@ -97,7 +97,8 @@ impl<'a> TableWriter<'a> {
             }
             Change::Delete => keys.for_each(|row| {
                 let delete = format!("DELETE FROM {name} WHERE ");
-                script.begin(&delete).any_key(by, [row].into_iter()).push(" LIMIT 1");
+                script.begin(&delete).any_key(by, [row].into_iter());
+                script.closest_first(by, row).push(" LIMIT 1");
             }),
             Change::Overwrite => self.overwrite(script, items),
             Change::Update => items.iter().for_each(|item| self.update(script, *item)),

@@ -52,12 +52,11 @@ fn round_trip(source: Engine, target: Engine) {
     let everything = "SELECT * FROM keyed ORDER BY id";
     let before = fixture.source.rows(everything);
     fixture.switch();
-    fixture.target.execute("DELETE FROM keyed");
+    let mut session = fixture.target.session();
+    session.run("CREATE TEMPORARY TABLE kept AS SELECT * FROM keyed; DELETE FROM keyed").unwrap();
     fixture.wait();
     assert_eq!(fixture.source.lines(everything), [""; 0]);
-    fixture
-        .target
-        .execute("UPDATE keyless SET id = id - 1000; INSERT INTO keyed SELECT * FROM keyless");
+    session.run("UPDATE keyless SET id = id - 1000; INSERT INTO keyed SELECT * FROM kept").unwrap();
     fixture.verify();
     fixture.reverse();
     assert!(fixture.source.rows(everything) == before, "values changed on their way back");
