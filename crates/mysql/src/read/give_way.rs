@@ -6,8 +6,8 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 
 use crate::MySql;
+use crate::processes::Process;
 use crate::session::Session;
-use crate::sql::quote_literal;
 
 const INTERVAL: Duration = Duration::from_millis(500);
 
@@ -15,12 +15,13 @@ const INTERVAL: Duration = Duration::from_millis(500);
 pub fn give_way(db: &MySql, reader: &Session, table: &str) -> JoinSet<()> {
     // The server does not say which table a statement waits for, so we go by its text. Our own
     // statements never wait for a whole second.
-    let is_in_the_way = format!(
-        "EXISTS (SELECT 1 FROM information_schema.processlist
-         WHERE state = 'Waiting for table metadata lock' AND time > 1
-           AND (db = DATABASE() OR INSTR(info, DATABASE())) AND INSTR(info, {}))",
-        quote_literal(table)
-    );
+    let (database, table) = (db.name().to_owned(), table.to_owned());
+    let is_held_up = move |it: &Process| {
+        it.state == "Waiting for table metadata lock"
+            && it.seconds > 1
+            && it.statement.contains(&table)
+            && (it.database == database || it.statement.contains(&database))
+    };
     let (db, id) = (db.clone(), reader.id());
     let mut watch = JoinSet::new();
     watch.spawn(async move {
@@ -28,7 +29,7 @@ pub fn give_way(db: &MySql, reader: &Session, table: &str) -> JoinSet<()> {
             tokio::time::sleep(INTERVAL).await;
             // If the server cannot be reached, the read fails by itself.
             let Ok(mut session) = db.session().await else { continue };
-            if session.holds(&is_in_the_way).await == Ok(true) {
+            if session.processes().await.is_ok_and(|all| all.iter().any(&is_held_up)) {
                 tracing::info!("a read on the {} gave way to a lock", db.role);
                 let _ = session.run(format!("KILL {id}")).await;
                 return;

@@ -1,5 +1,7 @@
 //! The fence and counters across switches, and locks and schema changes during a move.
 
+use segue_testkit::mysql::driver::Row;
+use segue_testkit::mysql::driver::prelude::Queryable;
 use segue_testkit::mysql::{Database, Flavour, assert_same_rows, run_all};
 use segue_testkit::{AnyDatabase, eventually};
 
@@ -7,6 +9,18 @@ use super::{MySqlFixture, between, mariadb, mysql};
 use crate::failpoints::kill_at;
 
 const FENCED: &str = "SG001";
+
+/// Other tests' statements hold raw bytes, on which a query of the process list can fail.
+fn is_running(database: &Database, sql: &str) -> bool {
+    let processes: Vec<Row> = database.client().query("SHOW FULL PROCESSLIST").unwrap();
+    let text = |row: &Row, column: &str| {
+        let bytes = row.get::<Option<Vec<u8>>, _>(column).flatten().unwrap_or_default();
+        String::from_utf8_lossy(&bytes).into_owned()
+    };
+    processes
+        .iter()
+        .any(|row| text(row, "db") == database.name() && text(row, "Info").contains(sql))
+}
 
 pub fn on_each_server(scenario: fn(&MySqlFixture)) {
     let old = Flavour::MySql80.installed().map(|old| between(old, old));
@@ -102,9 +116,9 @@ fn a_deadlock_with_the_fence_never_ends_the_applications_transaction() {
             scope.spawn(|| {
                 run_all(&mut writer, "UPDATE t SET n = n + 1 WHERE id = 1; COMMIT").unwrap()
             });
-            let waiting = "SELECT count(*) FROM information_schema.processlist WHERE db = database()
-                AND id <> connection_id() AND (info LIKE '%fence%FOR UPDATE%' OR info LIKE 'UPDATE t %')";
-            eventually("the switch waits for the writer", || source.scalar::<u8>(waiting) == 2);
+            eventually("the switch waits for the writer", || {
+                is_running(source, "UPDATE t SET") && is_running(source, "id = 1 FOR UPDATE")
+            });
             run_all(&mut locker, "UPDATE t SET n = n + 1 WHERE id = 1; COMMIT").unwrap();
         });
         switch.wait().ok();
@@ -127,9 +141,7 @@ fn a_long_read_gives_way_to_a_change_of_its_table() {
     let mut holder = target.client();
     run_all(&mut holder, "BEGIN; INSERT INTO t VALUES (1, '')").unwrap();
     let mut copy = fixture.spawn_once("copy", &[], &[]);
-    let reading = "SELECT count(*) FROM information_schema.processlist
-        WHERE db = database() AND info LIKE 'SELECT `id`, `body`%'";
-    eventually("the table is being read", || source.scalar::<u8>(reading) == 1);
+    eventually("the table is being read", || is_running(source, "SELECT `id`, `body`"));
     source.execute("SET lock_wait_timeout = 60; ALTER TABLE t COMMENT 'changed'");
     drop(holder);
     copy.wait().ok();
