@@ -21,7 +21,7 @@ mod write;
 
 use std::sync::Arc;
 
-use segue_core::{Capture, Database, Error, Fence, Result, Role, Selection, WorkflowName};
+use segue_core::{Capture, Database, Error, Fence, Lull, Result, Role, Selection, WorkflowName};
 use segue_mysqlclient::Config;
 
 use crate::error::Classify;
@@ -83,6 +83,12 @@ impl Database for MySql {
 
     fn client_url(&self) -> String {
         self.config.anonymous_url()
+    }
+
+    fn use_lull(&self, lull: Arc<dyn Lull>) {
+        for pool in [&self.readers, &self.writers] {
+            pool.lull.get_or_init(|| lull.clone());
+        }
     }
 
     fn capture(&self) -> Option<&dyn Capture> {

@@ -81,7 +81,12 @@ impl Session {
             |seconds: u8| [format!("SET lock_wait_timeout = {seconds};").as_bytes(), sql].concat();
         let mut patience = Patience::new();
         loop {
-            let began = Instant::now();
+            let lull = match self.lull().filter(|_| !gap_patience.is_zero()) {
+                Some(lull) => lull.begin().await,
+                None => None,
+            };
+            let (began, gap_patience) =
+                (Instant::now(), lull.as_ref().map_or(gap_patience, |_| LOCK_TIMEOUT));
             while began.elapsed() < gap_patience {
                 if self.is_mariadb() {
                     // It can try for a lock without queueing.
@@ -94,7 +99,9 @@ impl Session {
                 }
                 tokio::time::sleep(GAP_INTERVAL).await;
             }
-            match self.watched(&within(1)).await {
+            let result = self.watched(&within(1)).await;
+            drop(lull);
+            match result {
                 Err(error) if gave_way(&error) && patience.rest().await => {}
                 result => return result,
             }

@@ -2,10 +2,10 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use segue_core::{Result, Role, WorkflowName};
+use segue_core::{Lull, Result, Role, WorkflowName};
 use segue_mysqlclient::{Config, Connection, Outcome, Row};
 
 use crate::MySql;
@@ -49,6 +49,7 @@ struct Idle {
 }
 
 pub struct Pool {
+    pub lull: OnceLock<Arc<dyn Lull>>,
     config: Config,
     role: Role,
     helpers: Arc<Helpers>,
@@ -61,7 +62,7 @@ pub struct Pool {
 impl Pool {
     pub fn new(config: Config, role: Role, helpers: Arc<Helpers>, purpose: Purpose) -> Arc<Self> {
         let (idle, generation) = Default::default();
-        Arc::new(Self { config, role, helpers, purpose, idle, generation })
+        Arc::new(Self { lull: OnceLock::new(), config, role, helpers, purpose, idle, generation })
     }
 
     /// Returns the driver's error, for callers that tell causes apart.
@@ -134,6 +135,10 @@ pub struct Session {
 impl Session {
     pub fn role(&self) -> Role {
         self.pool.role
+    }
+
+    pub fn lull(&self) -> Option<Arc<dyn Lull>> {
+        self.pool.lull.get().cloned()
     }
 
     pub fn workflow(&self) -> &WorkflowName {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use segue_control::{Lease, Responder};
-use segue_core::{Error, Plan, Result, Selection};
+use segue_core::{Error, Plan, Result, Role, Selection};
 use segue_engine::{Worker, Workflow};
 use serde::Serialize;
 use serde_json::Value;
@@ -15,6 +15,7 @@ use crate::output::Output;
 use crate::request::Request;
 use crate::stored::{Ending, Stored};
 use crate::traffic::Clients;
+use crate::traffic::lull::ProxyLull;
 use crate::traffic::membership::Membership;
 
 /// For requests to learn how the worker ended. Those that need longer are made again elsewhere.
@@ -34,6 +35,10 @@ impl Host {
         plan: Option<Plan>,
         recopy: Option<Selection>,
     ) -> Self {
+        for (database, role) in [(&workflow.source, Role::Source), (&workflow.target, Role::Target)]
+        {
+            database.use_lull(Arc::new(ProxyLull { stored: stored.clone(), role }));
+        }
         let workflow = Arc::new(workflow);
         let traffic = Arc::new(Clients::new(stored.clone(), workflow.clone()));
         let worker = Arc::new(Worker::new(workflow.clone(), traffic, plan, recopy));

@@ -5,6 +5,7 @@ mod catalog;
 mod design;
 mod dialect;
 mod fence;
+mod lull;
 mod planner;
 mod read;
 mod write;
@@ -14,6 +15,7 @@ pub use catalog::{Catalog, Split};
 pub use design::{Designer, Examination, Habits, Rehearsal};
 pub use dialect::{Dialect, Engine};
 pub use fence::{Fence, FenceChange, FenceTimeouts};
+pub use lull::Lull;
 pub use planner::Planner;
 pub use read::{Buckets, Digest, Digester, PACKED, Reader, RowChunk, Rows, Snapshot, Snapshots};
 pub use write::{Backlog, Frame, Load, Store, Writer};
@@ -25,6 +27,9 @@ pub trait Database: Catalog + Dialect + Snapshots + Store + Send + Sync {
 
     /// How clients reach it, without the workflow's account.
     fn client_url(&self) -> String;
+
+    /// For an engine in which even a short wait for a table's lock can fail other transactions.
+    fn use_lull(&self, _lull: std::sync::Arc<dyn Lull>) {}
 
     /// `None` if the engine has no log to follow.
     fn capture(&self) -> Option<&dyn Capture>;

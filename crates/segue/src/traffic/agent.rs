@@ -23,6 +23,7 @@ use crate::stored::{Entry, Stored, control_error};
 const CONFIRM_INTERVAL: Duration = Duration::from_millis(250);
 /// Beyond the worker's own limit, before we conclude that it is frozen.
 const HOLD_MARGIN: Duration = Duration::from_secs(1);
+const LONGEST_LULL: Duration = Duration::from_secs(1);
 /// After this, held clients are better served by an error from the fence than by more waiting.
 const RECOVERY_PATIENCE: Duration = Duration::from_secs(30);
 const RECOVERY_INTERVAL: Duration = Duration::from_millis(200);
@@ -123,6 +124,14 @@ impl Agent {
             }
             ProxyRequest::Hold { workflow, next, wait, most } => {
                 return self.hold(workflow, &next, wait, most, responder).await;
+            }
+            ProxyRequest::Lull { next, wait } => {
+                let held = self.proxy.hold(&next, wait).await;
+                let sent = responder.send(&held.as_ref().err().cloned().unwrap_or_default()).await;
+                if held.is_ok() {
+                    let _ = tokio::time::timeout(LONGEST_LULL, responder.closed()).await;
+                }
+                sent
             }
             ProxyRequest::Announce { route, release } => {
                 route.into_iter().for_each(|route| self.proxy.set_route(route));

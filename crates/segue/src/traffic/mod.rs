@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod hooks;
+pub mod lull;
 pub mod membership;
 pub mod proxies;
 mod replicas;

@@ -37,6 +37,11 @@ pub enum ProxyRequest {
         wait: Duration,
         most: Duration,
     },
+    /// A hold that is no part of a switch, and simply ends with its connection.
+    Lull {
+        next: Route,
+        wait: Duration,
+    },
     Announce {
         route: Option<Route>,
         release: Option<WorkflowName>,

@@ -11,8 +11,8 @@ use crate::mysql::{MySqlFixture, mysql};
 
 const ROUND_TRIPS: usize = 2;
 
-/// `progress` is a query whose answer changes when the program commits.
-fn switch_back_and_forth(fixture: &MySqlFixture, program: &mut Process, progress: &str) {
+/// `progress` is a query whose answer changes when the program commits. Returns the worker.
+fn switch_back_and_forth(fixture: &MySqlFixture, program: &mut Process, progress: &str) -> Process {
     let mut writes_to = |side: &Database| {
         let before = side.scalar::<String>(progress);
         eventually("the client has written", || {
@@ -21,6 +21,7 @@ fn switch_back_and_forth(fixture: &MySqlFixture, program: &mut Process, progress
         });
     };
     writes_to(&fixture.source);
+    let worker = fixture.stream(&[]);
     fixture.verify();
     for _ in 0..ROUND_TRIPS {
         for (command, side) in [("switch", &fixture.target), ("reverse", &fixture.source)] {
@@ -28,6 +29,7 @@ fn switch_back_and_forth(fixture: &MySqlFixture, program: &mut Process, progress
             writes_to(side);
         }
     }
+    worker
 }
 
 #[test]
@@ -47,10 +49,9 @@ fn connector_j_runs_through_switches_and_reversals() {
         fixture.source.name(),
         Account::Admin.password()
     );
-    let _worker = fixture.stream(&[]);
     let mut program = Process::spawn(driver("connector-j").arg(url));
     let count = "SELECT count(*) FROM diary";
-    switch_back_and_forth(&fixture, &mut program, count);
+    let _worker = switch_back_and_forth(&fixture, &mut program, count);
 
     proxy.client().query_drop("DELETE FROM running").unwrap();
     assert_eq!(program.wait().ok().stdout.trim(), fixture.source.scalar::<String>(count));
@@ -71,7 +72,6 @@ fn sysbench_runs_through_switches_and_reversals() {
         Process::spawn(command.arg(format!("--mysql-db={}", fixture.source.name())).args(arguments))
     };
     sysbench(&["prepare"]).wait().ok();
-    let _worker = fixture.stream(&[]);
     // Any error ends it, so it has one thread: several can deadlock with each other on any server.
     let mut program = sysbench(&[
         "--time=0",
@@ -80,7 +80,8 @@ fn sysbench_runs_through_switches_and_reversals() {
         "--mysql-ignore-errors=0",
         "run",
     ]);
-    switch_back_and_forth(&fixture, &mut program, "SELECT sum(crc32(c)) FROM sbtest1");
+    let _worker =
+        switch_back_and_forth(&fixture, &mut program, "SELECT sum(crc32(c)) FROM sbtest1");
 
     assert!(!program.kill().stdout.contains("FATAL"));
     fixture.wait();
