@@ -143,14 +143,19 @@ impl Carrier {
             codec.decode(value, decoded)?;
             value = decoded;
         }
+        ruled.clear();
         if side == TARGET {
+            let is_json = |side: usize| matches!(holders[side].kind, Kind::Json { .. });
+            if is_json(SOURCE) && !is_json(TARGET) {
+                plain::json::normalize(value, false, ruled)?;
+                value = ruled;
+            }
             return Ok(Cell::Value(value));
         }
         let rules = self.rules;
         if (rules.zero_dates && !is_real_day(value)) || (rules.invalid_enums && value.is_empty()) {
             return Ok(Cell::Null);
         }
-        ruled.clear();
         match (&holders[SOURCE].kind, &holders[TARGET].kind) {
             (Kind::Json { .. }, _) if !rules.nul_characters => return Ok(Cell::Value(value)),
             // Whoever has text parsed as JSON gives up its spelling.
@@ -158,6 +163,8 @@ impl Carrier {
                 plain::json::normalize(value, rules.nul_characters, ruled)?
             }
             (_, Kind::Bytes(_)) => return Ok(Cell::Value(value)),
+            // Between two such columns a cell keeps the mark of a blob.
+            (Kind::Any, Kind::Any) if value.starts_with(b"x'") => return Ok(Cell::Value(value)),
             _ if rules.nul_characters => ruled.extend(value.iter().filter(|byte| **byte != 0)),
             _ => return Ok(Cell::Value(value)),
         }

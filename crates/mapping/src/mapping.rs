@@ -147,6 +147,13 @@ impl Mapping {
         for (read, name) in picks {
             let own = spec.columns.get(&name).cloned().unwrap_or_default();
             let rules = Rules::new(&self.spec, &own, &source.kind(&computed, &read));
+            if rules.unfit && table.key.contains(&read) {
+                let error =
+                    Error::failed(format!("{name} identifies a row, so it cannot be set to NULL"));
+                return Err(within(
+                    error.hint("leave out its `unfit`, and filter such rows with `where`"),
+                ));
+            }
             let name = own.rename.unwrap_or(name);
             if outputs.iter().any(|output| output.name == name) {
                 return Err(within(Error::failed(format!("two columns are named {name}"))));

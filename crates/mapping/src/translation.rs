@@ -69,8 +69,7 @@ impl Translation {
                 kind: kinds[side].clone(),
             };
             let rules = outputs[place].rules;
-            let is_alike = columns[SOURCE].type_name == columns[TARGET].type_name
-                || kinds == [Kind::Any, Kind::Any];
+            let is_alike = columns[SOURCE].type_name == columns[TARGET].type_name;
             let passes = !mapping.changes_engine() && is_alike && rules == Default::default();
             let is_nulled = rules.may_give_null() && columns[SOURCE].expression.is_none();
             Carrier {
@@ -213,6 +212,10 @@ fn require_reversible(mapping: &Mapping, listed: &Table, projection: &Projection
         format!("its column {} is left out", column.name)
     } else if let Some(output) = projection.outputs.iter().find(|output| output.rules.unfit) {
         format!("its column {} has NULL in place of values", output.name)
+    } else if let Some(output) =
+        projection.outputs.iter().find(|it| !listed.is_keyed() && it.rules != Default::default())
+    {
+        format!("it has no key, and a rule changes {}, by which its rows are found", output.name)
     } else {
         return Ok(());
     };

@@ -1,6 +1,8 @@
 //! What the target has to refuse, so that all its rows could go back to the source.
 
-use segue_core::design::{ColumnDesign, Equality, Guard, Guarded, Index, Limit, Repertoire};
+use segue_core::design::{
+    ColumnDesign, Equality, Guard, Guarded, Index, IndexPart, Limit, Repertoire,
+};
 use segue_core::{Calendar, Digits, Kind, Length};
 
 use crate::Translator;
@@ -37,7 +39,7 @@ pub fn derive(translator: &Translator, pair: &Pair, report: &mut Report) -> Opti
     guard.unique = pair.from.indexes.iter().filter_map(|it| loose_key(pair, it)).collect();
     if !translator.target.habits().guards_uniqueness {
         let keys = guard.unique.drain(..).flatten().filter(|(_, equality)| !equality.is_exact());
-        unguarded.extend(keys.map(|(name, _)| name));
+        unguarded.extend(keys.map(|(part, _)| part.column));
     }
     if !unguarded.is_empty() {
         let (table, [source, _]) = (&pair.to.name, report.engines);
@@ -55,17 +57,21 @@ pub fn derive(translator: &Translator, pair: &Pair, report: &mut Report) -> Opti
 }
 
 /// The columns of a unique index that takes more strings for equal than the target's would.
-fn loose_key(pair: &Pair, index: &Index) -> Option<Vec<(String, Equality)>> {
+fn loose_key(pair: &Pair, index: &Index) -> Option<Vec<(IndexPart, Equality)>> {
     let both = |name: &String| Some((pair.from.column(name)?, pair.column(name)?));
     let columns: Vec<_> = index.columns().map(both).collect::<Option<_>>()?;
     let is_looser = |(from, to): &(&ColumnDesign, &ColumnDesign)| {
         !from.equality.is_exact() && to.equality.is_exact() && matches!(to.kind, Kind::Text { .. })
     };
-    let part = |both| {
+    let part = |(both, part): (_, &IndexPart)| {
         let (from, to): &(&ColumnDesign, &ColumnDesign) = both;
-        (to.name.clone(), if is_looser(both) { from.equality } else { Equality::default() })
+        (
+            IndexPart { column: to.name.clone(), ..part.clone() },
+            if is_looser(both) { from.equality } else { Equality::default() },
+        )
     };
-    (index.unique && columns.iter().any(is_looser)).then(|| columns.iter().map(part).collect())
+    (index.unique && columns.iter().any(is_looser))
+        .then(|| columns.iter().zip(&index.parts).map(part).collect())
 }
 
 /// What values of kind `held` must meet to fit `from`. `None` if that cannot be said.

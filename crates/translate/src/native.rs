@@ -77,8 +77,20 @@ pub fn prune(plan: &mut Plan, pairs: &[Pair], report: &mut Report) {
 /// Gives a step on a renamed table the new name. Only with its schema is a name sure to be one.
 fn retarget(step: &mut Step, pair: &Pair) {
     let (from, to) = (&pair.from.name, &pair.to.name);
-    for end in [" ", ";", "\n"].into_iter().filter(|_| !from.schema.is_empty()) {
-        step.sql = step.sql.replace(&format!(" {from}{end}"), &format!(" {to}{end}"));
+    if from.schema.is_empty() || from == to {
+        return;
+    }
+    // Either part may or may not be in quotes.
+    let quoted = |part: &str| format!("\"{}\"", part.replace('"', "\"\""));
+    let spellings = |part: &str| [part.to_owned(), quoted(part)];
+    let new = format!("{}.{}", quoted(&to.schema), quoted(&to.name));
+    for schema in spellings(&from.schema) {
+        for name in spellings(&from.name) {
+            for end in [" ", ";", "\n"] {
+                step.sql =
+                    step.sql.replace(&format!(" {schema}.{name}{end}"), &format!(" {new}{end}"));
+            }
+        }
     }
 }
 

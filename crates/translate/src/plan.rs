@@ -90,6 +90,7 @@ async fn translate(
         if pair.origin != Origin::Translated {
             given::check(pair, job, report);
         }
+        report.respellings(pair);
         let guard = (job == Job::Move).then(|| guards::derive(translator, pair, report)).flatten();
         own.extend(guard.iter().flat_map(|guard| translator.target.guard_steps(guard)));
     }

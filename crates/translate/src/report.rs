@@ -2,7 +2,7 @@
 
 use segue_core::design::Shortfall;
 use segue_core::findings::some_of;
-use segue_core::{Engine, Error, Finding, Severity, TableName};
+use segue_core::{Engine, Error, Finding, Kind, Severity, TableName};
 
 use crate::pair::Pair;
 
@@ -44,6 +44,32 @@ impl Report {
                 format!("{table}.{column} {why}; a value that does not fit stops the move"),
                 "for another type, give the column a `type:` in the spec",
             ),
+        }
+    }
+
+    /// The columns whose values may be respelled where Segue cannot see it.
+    pub fn respellings(&mut self, pair: &Pair) {
+        let (table, crosses) = (&pair.from.name, self.engines[0] != self.engines[1]);
+        for (from, to) in
+            pair.columns().filter(|(from, to)| crosses || from.type_name != to.type_name)
+        {
+            let (column, chosen) = (&from.name, to.declared());
+            if to.kind == Kind::Other && !matches!(from.kind, Kind::Time { .. }) {
+                self.findings.push(Finding::choice(
+                    format!("unchecked-type:{table}.{column}"),
+                    format!("only the target knows {chosen}, and it may round values of {table}.{column}"),
+                    "choose a type that Segue knows",
+                    "let the target read them; in a move, verify names each that changes",
+                ));
+            }
+            let keeps_scale = matches!(from.kind, Kind::Decimal(None) | Kind::Json { .. });
+            if keeps_scale && crosses && self.engines[0] == Engine::Postgres {
+                self.warn(
+                    format!("scale:{table}.{column}"),
+                    format!("numbers in {table}.{column} keep their value but not their trailing zeros, also on the way back"),
+                    "to keep their spelling, select the column as text in the spec",
+                );
+            }
         }
     }
 

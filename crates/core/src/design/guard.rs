@@ -1,6 +1,6 @@
 //! What a target must refuse for as long as its rows may have to go back.
 
-use super::Equality;
+use super::{Equality, IndexPart};
 use crate::{Digits, Kind, TableName};
 
 #[derive(Debug, Clone)]
@@ -8,7 +8,7 @@ pub struct Guard {
     pub table: TableName,
     pub columns: Vec<Guarded>,
     /// Sets of columns that must be unique even under these equalities.
-    pub unique: Vec<Vec<(String, Equality)>>,
+    pub unique: Vec<Vec<(IndexPart, Equality)>>,
 }
 
 #[derive(Debug, Clone)]

@@ -83,6 +83,13 @@ pub struct IndexPart {
     pub prefix: Option<u32>,
 }
 
+impl IndexPart {
+    /// The SQL for as much of `value` as counts.
+    pub fn leading(&self, value: String) -> String {
+        self.prefix.map_or(value.clone(), |length| format!("substr({value}, 1, {length})"))
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct ForeignKey {
     pub name: String,

@@ -51,7 +51,7 @@ pub fn fraction(digits: Option<usize>) -> Option<Box<dyn Codec>> {
     codec(trim, pad).filter(|_| digits != Some(0))
 }
 
-fn without_spare_zeros(number: &[u8]) -> &[u8] {
+pub fn without_spare_zeros(number: &[u8]) -> &[u8] {
     if !number.contains(&b'.') {
         return number;
     }

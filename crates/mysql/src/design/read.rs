@@ -163,6 +163,7 @@ fn column(attribute: &Attribute, create: &str, item: &[&str]) -> ColumnDesign {
         limit: match attribute.class {
             Class::Year => Some(Limit::Outside(1, 1900)),
             Class::Spatial => Some(Limit::Unknown),
+            Class::Float => crate::dialect::float_digits(&attribute.column_type).map(Limit::Digits),
             _ => None,
         },
         ..ColumnDesign::new(

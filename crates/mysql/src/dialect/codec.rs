@@ -11,7 +11,7 @@ use crate::catalog::{Attribute, Class};
 
 pub fn kind(column: &Column) -> Kind {
     let attribute = Attribute::new(&column.name, &column.type_name, None);
-    let (name, sizes) = (attribute.data_type.as_str(), sizes(column));
+    let (name, sizes) = (attribute.data_type.as_str(), sizes(&column.type_name));
     let size = |unstated| sizes.first().copied().unwrap_or(unstated);
     let bits = match name {
         _ if name.starts_with("tiny") => 8,
@@ -69,17 +69,23 @@ pub fn codec(column: &Column, _other: &Kind) -> Option<Box<dyn Codec>> {
             })
         }
         Kind::Decimal(digits) => plain::fraction(digits.map(|digits| digits.scale.into())),
-        Kind::Float { single, .. } => plain::codec(
-            move |cell, out| plain::parse_float(cell).map(|it| plain::write_float(it, single, out)),
-            move |plain, out| {
-                let value: f64 = if single {
-                    plain::parse_single(plain)?.into()
-                } else {
-                    plain::parse_float(plain)?
-                };
-                write!(out, "{value:e}").map_err(|error| Unfit(error.to_string()))
-            },
-        ),
+        Kind::Float { single, .. } => {
+            let rounded = float_digits(&column.type_name).map(|digits| Kind::Decimal(Some(digits)));
+            plain::codec(
+                move |cell, out| {
+                    plain::parse_float(cell).map(|it| plain::write_float(it, single, out))
+                },
+                move |plain, out| {
+                    rounded.iter().try_for_each(|kind| segue_mapping::fit(plain, kind))?;
+                    let value: f64 = if single {
+                        plain::parse_single(plain)?.into()
+                    } else {
+                        plain::parse_float(plain)?
+                    };
+                    write!(out, "{value:e}").map_err(|error| Unfit(error.to_string()))
+                },
+            )
+        }
         Kind::Time { precision, .. }
         | Kind::DateTime { precision, .. }
         | Kind::Instant { precision, .. } => plain::fraction(Some(precision.into())),
@@ -103,9 +109,15 @@ pub fn zero(column: &Column) -> Option<Vec<u8>> {
     }
 }
 
+/// What a `FLOAT(M,D)` or `DOUBLE(M,D)` rounds its values to.
+pub fn float_digits(type_name: &str) -> Option<Digits> {
+    let [precision, scale] = sizes(type_name)[..] else { return None };
+    Some(Digits { precision: precision as u16, scale: scale as u16 })
+}
+
 /// The numbers in a type's parentheses.
-fn sizes(column: &Column) -> Vec<u64> {
-    let within = column.type_name.split(['(', ')']).nth(1).unwrap_or_default();
+fn sizes(type_name: &str) -> Vec<u64> {
+    let within = type_name.split(['(', ')']).nth(1).unwrap_or_default();
     within.split(',').map_while(|size| size.parse().ok()).collect()
 }
 

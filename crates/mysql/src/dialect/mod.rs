@@ -6,6 +6,7 @@ mod compute;
 use async_trait::async_trait;
 use segue_core::{Codec, Column, Dialect, Engine, Kind, Result, Row, Table};
 
+pub use self::codec::float_digits;
 use crate::MySql;
 use crate::catalog::attribute;
 

@@ -1,6 +1,6 @@
 //! Guards are checks that are not validated, so adding them reads no row, and unique indexes.
 
-use segue_core::design::{Equality, Guard, Guarded, Limit, Spelling, list, shortened};
+use segue_core::design::{Equality, Guard, Guarded, IndexPart, Limit, Spelling, list, shortened};
 use segue_core::{Digits, Kind, Phase, Result, Step, TableName};
 
 use super::MOST_NAME_BYTES;
@@ -36,8 +36,8 @@ pub fn steps(helpers: &Helpers, guard: &Guard) -> Vec<Step> {
         steps.push(step(Phase::Constraints, sql).undone_by(undo));
     }
     for (place, columns) in guard.unique.iter().enumerate() {
-        let name = named(&format!("{}_{}{place}", guard.table.name, columns[0].0));
-        let parts = list(columns.iter().map(|(column, equality)| folded(column, *equality)));
+        let name = named(&format!("{}_{}{place}", guard.table.name, columns[0].0.column));
+        let parts = list(columns.iter().map(|(part, equality)| folded(part, *equality)));
         let undo = format!("DROP INDEX IF EXISTS {}.{name}", quote_ident(&guard.table.schema));
         let sql = format!("CREATE UNIQUE INDEX {name} ON {table} ({parts})");
         steps.push(step(Phase::Indexes, sql).undone_by(undo));
@@ -65,8 +65,8 @@ pub async fn removal(db: &Postgres) -> Result<Vec<Step>> {
     Ok(rows.iter().map(step).collect())
 }
 
-fn folded(column: &str, equality: Equality) -> String {
-    let mut value = quote_ident(column);
+fn folded(part: &IndexPart, equality: Equality) -> String {
+    let mut value = part.leading(quote_ident(&part.column));
     if equality.ignores_trailing_spaces {
         value = format!("rtrim({value})");
     }

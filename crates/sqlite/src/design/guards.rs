@@ -2,7 +2,7 @@
 
 use rusqlite::Connection;
 use segue_core::Calendar::Wide;
-use segue_core::design::{Equality, Guard, Guarded, Limit, Spelling, list};
+use segue_core::design::{Equality, Guard, Guarded, IndexPart, Limit, Spelling, list};
 use segue_core::{Digits, Kind, Phase, Step};
 
 use super::measure::{TEXT, hint};
@@ -37,7 +37,7 @@ pub fn steps(helpers: &Helpers, guard: &Guard) -> Vec<Step> {
     }
     for (columns, number) in guard.unique.iter().zip(2..) {
         let (object, table) = (define(number, "", ""), Sql.table(&guard.table));
-        let parts = list(columns.iter().map(|(column, equality)| folded(column, *equality)));
+        let parts = list(columns.iter().map(|(part, equality)| folded(part, *equality)));
         let sql = format!("CREATE UNIQUE INDEX {} ON {table} ({parts})", object.name);
         objects.push(Object { kind: "index".to_owned(), sql, ..object });
     }
@@ -60,12 +60,12 @@ pub fn removal(connection: &Connection, helpers: &Helpers) -> Outcome<Vec<Step>>
         .collect())
 }
 
-fn folded(column: &str, equality: Equality) -> String {
+fn folded(part: &IndexPart, equality: Equality) -> String {
     let wrap =
         |value, (needed, function)| if needed { format!("{function}({value})") } else { value };
     let functions =
         [(equality.ignores_trailing_spaces, "rtrim"), (equality.ignores_ascii_case, "lower")];
-    functions.into_iter().fold(quote_ident(column), wrap)
+    functions.into_iter().fold(part.leading(quote_ident(&part.column)), wrap)
 }
 
 fn fits(value: &str, column: &Guarded) -> String {
@@ -96,7 +96,7 @@ fn form(value: &str, is_text: bool, kind: &Kind) -> String {
          AND ltrim({value}, '-') NOT GLOB '0[0-9]*' AND {value} <> '-0'"
     );
     let fraction = format!(
-        "(instr({value}, '.') = 0 OR ({value} GLOB '*[1-9]' AND {value} NOT GLOB '*.*[^0-9]*'))"
+        "(instr({value}, '.') = 0 OR ({value} GLOB '*[0-9]' AND {value} NOT GLOB '*.*[^0-9]*'))"
     );
     let whole = format!("substr({value}, 1, instr({value} || '.', '.') - 1)");
     match kind {

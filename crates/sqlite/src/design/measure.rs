@@ -7,6 +7,7 @@ use segue_core::{Calendar, Digits, Kind, Length};
 use segue_mapping::fit;
 
 use crate::catalog::Relation;
+use crate::dialect::plain_moment;
 use crate::error::Outcome;
 use crate::sql::quote_ident;
 
@@ -89,7 +90,7 @@ impl Seen {
             ValueRef::Null => return,
             ValueRef::Integer(number) => (0, *hint == INTEGER || holds(&number)),
             ValueRef::Real(number) => (1, *hint == REAL || holds(&number)),
-            ValueRef::Text(text) => (2, *hint == TEXT || is_moment(text, hint)),
+            ValueRef::Text(text) => (2, *hint == TEXT || is_moment(plain_moment(text), hint)),
             ValueRef::Blob(_) => (3, *hint == BLOB),
         };
         self.classes[class].get_or_insert(rowid);
@@ -121,10 +122,16 @@ impl Seen {
         {
             column.limit = Some(Limit::Double);
         }
+        let name = column.declared().to_ascii_uppercase();
+        let keeps_text = ["CHAR", "CLOB", "TEXT", "BLOB"].iter().any(|part| name.contains(part));
+        // Such a column would turn `007` into a number.
+        if column.kind == TEXT && !(keeps_text || name.is_empty()) {
+            column.limit = Some(Limit::Unknown);
+        }
     }
 }
 
-/// Whether `text` is a real day or time, spelled as it would come back.
+/// Whether `text` is a real day or time, in its plain form.
 fn is_moment(text: &[u8], hint: &Kind) -> bool {
     let real = match *hint {
         Kind::Date(_) => Kind::Date(Calendar::Wide),

@@ -5,14 +5,14 @@
 
 use std::io::Write;
 
-use segue_core::{Codec, Column, Kind, Unfit};
+use segue_core::{Codec, Column, Kind, Role, Unfit};
 use segue_mapping::plain::{self, Converted};
 
 pub fn kind(_: &Column) -> Kind {
     Kind::Any
 }
 
-pub fn codec(column: &Column, other: &Kind) -> Option<Box<dyn Codec>> {
+pub fn codec(column: &Column, other: &Kind, role: Role) -> Option<Box<dyn Codec>> {
     let name = column.type_name.to_ascii_uppercase();
     let has = |parts: &[&str]| parts.iter().any(|part| name.contains(part));
     let is_number = matches!(
@@ -30,11 +30,44 @@ pub fn codec(column: &Column, other: &Kind) -> Option<Box<dyn Codec>> {
         _ if !(has(&["BLOB"]) || name.is_empty() || name == "ANY") => {
             if has(&["REAL", "FLOA", "DOUB"]) { Habit::Real } else { Habit::Numeric }
         }
+        Kind::Any => return None,
         Kind::Float { .. } => Habit::Real,
         _ if is_number => Habit::Numeric,
         _ => Habit::Text,
     };
-    Some(Box::new(Classes { habit, is_number }))
+    if *other == Kind::Any {
+        return plain::codec(plain::as_it_is, move |cell, out| keep_class(habit, cell, out));
+    }
+    let is_moment =
+        matches!(other, Kind::DateTime { .. } | Kind::Instant { .. } | Kind::Time { .. });
+    Some(Box::new(Classes { habit, is_number, is_moment, pads: is_moment && role == Role::Source }))
+}
+
+/// Between two files a cell keeps its class, so it is refused if the column would convert it.
+fn keep_class(habit: Habit, cell: &[u8], out: &mut Vec<u8>) -> Converted {
+    let converts = match (habit, cell) {
+        (_, [b'x', ..]) | (Habit::Text, [b'\'', ..]) => false,
+        (_, [b'\'', text @ .., _]) => looks_like_a_number(text),
+        (Habit::Real, _) => plain::integer(cell).is_some(),
+        (Habit::Numeric, _) => {
+            cell.contains(&b'e') && plain::parse_float(cell).is_ok_and(|it| it == it as i64 as f64)
+        }
+        _ => true,
+    };
+    if converts {
+        Err(Unfit("would get another storage class".into()))
+    } else {
+        plain::as_it_is(cell, out)
+    }
+}
+
+/// A time as Segue spells it, or else `text` itself.
+pub fn plain_moment(text: &[u8]) -> &[u8] {
+    let fraction = text.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+    match &text[..text.len() - fraction] {
+        [.., b':', _, _, b'.'] => plain::without_spare_zeros(text),
+        _ => text,
+    }
 }
 
 /// The column's affinity, or for a column without one, what suits the other side's.
@@ -58,6 +91,9 @@ struct Classes {
     habit: Habit,
     /// Whether `Infinity` is a number on the other side, and not a word.
     is_number: bool,
+    is_moment: bool,
+    /// Whether fractions of a second get the six digits that applications write.
+    pads: bool,
 }
 
 impl Classes {
@@ -85,7 +121,10 @@ impl Codec for Classes {
     fn decode(&self, cell: &[u8], out: &mut Vec<u8>) -> Converted {
         let start = out.len();
         let class = match cell {
-            [b'\'', text @ .., _] => plain::as_it_is(text, out).map(|()| Class::Text)?,
+            [b'\'', text @ .., _] => {
+                out.extend_from_slice(if self.is_moment { plain_moment(text) } else { text });
+                Class::Text
+            }
             [b'x', _, bytes @ .., _] => plain::as_it_is(bytes, out).map(|()| Class::Blob)?,
             _ if cell.iter().any(u8::is_ascii_alphabetic) => {
                 plain::respell_float(cell, false, out).map(|()| Class::Real)?
@@ -115,7 +154,9 @@ impl Codec for Classes {
             Class::Text => b"'",
             Class::Blob => b"x'",
         };
-        [opening, plain, b"'"].into_iter().for_each(|part| out.extend_from_slice(part));
+        let digits = self.pads.then(|| plain.iter().rev().position(|byte| *byte == b'.')).flatten();
+        let zeros = &b"000000"[digits.map_or(6, |digits| digits.min(6))..];
+        [opening, plain, zeros, b"'"].into_iter().for_each(|part| out.extend_from_slice(part));
         Ok(())
     }
 }

@@ -6,6 +6,7 @@ mod compute;
 use async_trait::async_trait;
 use segue_core::{Codec, Column, Dialect, Engine, Kind, Result, Row, Table};
 
+pub use self::codec::plain_moment;
 use crate::Sqlite;
 
 fn named<'a>(table: &'a Table, name: &str) -> Option<&'a Column> {
@@ -23,7 +24,7 @@ impl Dialect for Sqlite {
     }
 
     fn codec(&self, table: &Table, column: &str, other: &Kind) -> Option<Box<dyn Codec>> {
-        codec::codec(named(table, column)?, other)
+        codec::codec(named(table, column)?, other, self.role)
     }
 
     async fn compute(

@@ -122,3 +122,44 @@ fn a_value_of_another_class_than_its_column_is_kept_or_named() {
     fixture.source.execute("INSERT INTO loose VALUES (3, 1, x'6869', 1.5)");
     worker.wait().exits(1).says("row id=3, column b").says("blob");
 }
+
+#[test]
+fn a_chosen_type_never_converts_a_value_silently() {
+    let cases = [
+        (Sqlite, "v text", "'00123'", "INTEGER", "another storage class"),
+        (Sqlite, "v integer", "9007199254740993", "REAL", "another storage class"),
+        (Sqlite, "v real", "0.30000000000000004", "TEXT", "another storage class"),
+        (MySql, "v double", "1.2345", "double(10,2)", "2 after it"),
+        (Postgres, "v text", "'1.239'", "money", "--accept unchecked-type"),
+    ];
+    for (engine, column, value, chosen, says) in cases {
+        let fixture = engines(engine, engine);
+        fixture.source.execute(&format!(
+            "CREATE TABLE t (id integer PRIMARY KEY, {column}); INSERT INTO t VALUES (1, {value})"
+        ));
+        let spec =
+            SpecFile::new(format!("tables: {{t: {{columns: {{v: {{type: '{chosen}'}}}}}}}}"));
+        fixture.once("copy", &spec.options()).exits(1).says(says);
+    }
+}
+
+#[test]
+fn the_way_back_is_guarded_by_rounded_floats_and_by_prefixes_of_keys() {
+    let fixture = engines(MySql, Postgres);
+    fixture.source.execute(
+        "CREATE TABLE t (id int PRIMARY KEY, f double(7,2), url text, UNIQUE KEY (url(4)));
+         INSERT INTO t SELECT 1, 1.23, concat('abcd', to_base64(random_bytes(1000)), hex(random_bytes(1000)), hex(random_bytes(1000)));
+         CREATE TABLE loose (day date); INSERT INTO loose VALUES (NULL)",
+    );
+    let spec = SpecFile::new("zero_dates: set-null");
+    let _worker = fixture.stream(&spec.options());
+    fixture.run("switch", &["--verify"]).exits(1).says("loose cannot be reversed");
+    fixture.run("switch", &["--no-reverse"]).ok();
+    for row in ["2, 1.234, 'x'", "2, 123456, 'x'", "2, 1, 'ABCDother'"] {
+        assert!(
+            fixture.target.try_execute(&format!("INSERT INTO t VALUES ({row})")).is_err(),
+            "{row}"
+        );
+    }
+    fixture.target.execute("INSERT INTO t VALUES (2, 12345.67, 'abc')");
+}

@@ -141,3 +141,39 @@ fn collations_make_no_difference_but_a_letters_case_does() {
     fixture.run("verify", &["--repair"]).ok();
     assert_equal_tables(&fixture.source, &fixture.target);
 }
+
+#[test]
+fn times_in_sqlite_may_have_the_six_digits_that_frameworks_write() {
+    let fixture = engines(Sqlite, Postgres);
+    fixture.source.execute(
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, at datetime, n INTEGER);
+         INSERT INTO t VALUES (1, '2024-01-01 10:00:00.123450', 0)",
+    );
+    let _worker = fixture.stream(&[]);
+    fixture.source.execute(
+        "INSERT INTO t VALUES (2, '2024-01-01 10:00:00.100000', 0), (3, '2024-01-01 10:00:10', 0)",
+    );
+    let before = fixture.source.lines("SELECT at FROM t ORDER BY id");
+    fixture.switch();
+    let seconds = fixture.target.lines("SELECT extract(second FROM at) FROM t ORDER BY id");
+    assert_eq!(seconds, ["0.12345", "0.1", "10"]);
+    fixture.target.execute("UPDATE t SET n = 1");
+    fixture.verify();
+    assert_eq!(fixture.source.lines("SELECT at FROM t WHERE n = 1 ORDER BY id"), before);
+}
+
+#[test]
+fn an_application_on_sqlite_may_spell_documents_and_times_in_its_own_way() {
+    let fixture = engines(Postgres, Sqlite);
+    fixture.source.execute("CREATE TABLE t (id int PRIMARY KEY, doc jsonb, at timestamp)");
+    let _worker = fixture.stream(&[]);
+    fixture.switch();
+    fixture
+        .target
+        .execute(r#"INSERT INTO t VALUES (1, '{"b": 1, "a": 2}', '2024-01-01 10:00:00.120')"#);
+    fixture.verify();
+    assert_eq!(
+        fixture.source.lines("SELECT * FROM t"),
+        [r#"1|{"a":2,"b":1}|2024-01-01 10:00:00.12"#]
+    );
+}

@@ -43,6 +43,7 @@ fn each_mistake_is_named() {
         ("tables: {t: {select: n}}", 1, "identifies a row"),
         ("tables: {t: {select: 'id, m'}}", 1, "no column m"),
         ("tables: {t: {columns: {m: {rename: k}}}}", 1, "no column m"),
+        ("tables: {t: {columns: {id: {unfit: set-null}}}}", 1, "cannot be set to NULL"),
         ("tables: {t: {columns: {n: {rename: id}}}}", 1, "two columns"),
     ] {
         fixture.once("copy", &SpecFile::new(spec).options()).exits(code).says(says);

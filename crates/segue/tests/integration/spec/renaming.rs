@@ -88,3 +88,16 @@ fn a_column_that_is_added_on_both_sides_joins_a_move_between_engines() {
     let _worker = fixture.stream(&[]);
     assert_eq!(fixture.target.lines("SELECT * FROM t ORDER BY id"), ["1|3", "2|4"]);
 }
+
+#[test]
+fn row_security_and_grants_follow_a_new_name() {
+    let fixture = engines(Postgres, Postgres);
+    fixture.source.execute(
+        "CREATE TABLE u (id int PRIMARY KEY); ALTER TABLE u ENABLE ROW LEVEL SECURITY;
+         CREATE POLICY few ON u USING (id < 5); GRANT SELECT ON u TO app",
+    );
+    fixture.once("copy", &SpecFile::new("tables: {u: {rename: Users}}").options()).ok();
+    let facts = "SELECT relrowsecurity, has_table_privilege('app', c.oid, 'SELECT'), polname::text
+                 FROM pg_class c JOIN pg_policy ON polrelid = c.oid WHERE relname = 'Users'";
+    assert_eq!(fixture.target.lines(facts), ["1|1|few"]);
+}
