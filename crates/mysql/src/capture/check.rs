@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use segue_core::{Catalog, Finding, Result, Severity};
 
-use super::cascade::{logs_cascades, outside_parents};
+use super::cascade;
 use super::columns::unreadable_columns;
 use super::dump::{CANNOT_SEND, Dump};
 use super::position::{executed, log_status};
@@ -34,11 +34,9 @@ pub async fn check(db: &MySql) -> Result<Vec<Finding>> {
     if db.exists().await? {
         let mut session = db.session().await?;
         let tables = describe(&mut session).await?;
-        let selected = || tables.values().filter(|table| db.selects(&table.name));
-        findings.extend(selected().flat_map(unreadable_columns));
-        if !logs_cascades(&mut session).await? {
-            findings.extend(outside_parents(&tables, selected().map(|table| table.name.as_str())));
-        }
+        let selected = tables.values().filter(|table| db.selects(&table.name));
+        findings.extend(selected.flat_map(unreadable_columns));
+        findings.extend(cascade::check(db, &mut session, &tables).await?);
     }
     Ok(findings)
 }
@@ -104,6 +102,17 @@ async fn access(db: &MySql, mut session: Session) -> Result<Vec<Finding>> {
         Err(error) if is_mariadb => findings.push(lacks("BINLOG MONITOR", error)?),
         Err(error) => findings.push(lacks("REPLICATION CLIENT", error)?),
     }
+    let channels = match is_mariadb {
+        true => "SHOW ALL SLAVES STATUS",
+        false if session.version() < (8, 0, 22) => "SHOW SLAVE STATUS",
+        false => "SHOW REPLICA STATUS",
+    };
+    match session.query(channels).await {
+        Ok(rows) => findings.extend((!rows.is_empty()).then(|| replica(db, is_mariadb))),
+        Err(error) if is_mariadb => findings.push(lacks("SLAVE MONITOR", error)?),
+        Err(error) => findings.push(lacks("REPLICATION CLIENT", error)?),
+    }
+    findings.dedup_by(|one, other| one.id == other.id);
     let executed = executed(&mut session).await?;
     match Dump::start(session, &executed).await {
         // A server without GTIDs refuses, which is reported already.
@@ -113,6 +122,23 @@ async fn access(db: &MySql, mut session: Session) -> Result<Vec<Finding>> {
         _ => {}
     }
     Ok(findings)
+}
+
+/// A channel that is stopped counts too, since a restart of the server starts it.
+fn replica(db: &MySql, is_mariadb: bool) -> Finding {
+    let (role, word) = (db.role, if is_mariadb { "SLAVE" } else { "REPLICA" });
+    Finding::new(
+        Severity::Blocker,
+        format!("replica:{role}"),
+        format!(
+            "the {role} is a replica, and replicated rows fire no triggers: they would pass the \
+             fence, and their cascades would be lost"
+        ),
+        format!(
+            "use its primary instead; or if it has been promoted, for each channel: \
+             STOP {word}; RESET {word} ALL"
+        ),
+    )
 }
 
 /// Filters go by a statement's default database, so any of them can hide a TRUNCATE. Only one that

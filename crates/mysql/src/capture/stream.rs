@@ -75,7 +75,7 @@ async fn follow(db: &MySql, session: &mut Session, tables: &[(TableId, Table)]) 
         followed.push(Followed::new(*id, table, columns, repeating.contains(&table.name.name)));
     }
     let naming = Naming::of(db, session).await?;
-    Ok(Tables::new(naming, followed, Cascades::new(cascade::notes_table(db))))
+    Ok(Tables::new(naming, followed, Cascades::new(db.helpers.clone())))
 }
 
 fn interruption(error: &segue_mysqlclient::Error, role: Role) -> Error {

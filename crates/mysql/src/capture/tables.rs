@@ -5,7 +5,7 @@ use segue_core::Event;
 use segue_wire::Malformed;
 use segue_wire::binlog::{Name, Operation, Rows, Stored, TableMap};
 
-use super::cascade::Cascades;
+use super::cascade::{Cascades, is_for_cascades};
 use super::followed::{Buffers, Followed, Logged};
 use super::naming::Naming;
 use super::output::Output;
@@ -32,6 +32,8 @@ enum Content {
         index: usize,
     },
     CascadeNotes(Vec<Stored>),
+    /// Another workflow's, which can come between ours and their parent's row.
+    ForeignNotes,
     Other,
 }
 
@@ -56,8 +58,8 @@ impl Tables {
         if self.maps.get(&map.id).is_some_and(is_same) {
             return Ok(());
         }
-        let is_notes =
-            self.naming.is_ours(map.database) && map.table == self.cascades.table.as_bytes();
+        let name = String::from_utf8_lossy(map.table);
+        let is_notes = self.naming.is_ours(map.database) && is_for_cascades(&name);
         let content = match self.find(map.database, map.table) {
             Some(index) => match map.columns() {
                 Ok(stored) if self.followed[index].fits(&stored) => {
@@ -65,7 +67,8 @@ impl Tables {
                 }
                 _ => Content::Reshaped { index },
             },
-            None if is_notes => Content::CascadeNotes(map.columns()?),
+            None if is_notes && self.cascades.owns(&name) => Content::CascadeNotes(map.columns()?),
+            None if is_notes => Content::ForeignNotes,
             None => Content::Other,
         };
         let (database, table) = (map.database.to_vec(), map.table.to_vec());
@@ -89,7 +92,7 @@ impl Tables {
         let Some(mapped) = self.maps.get(&rows.table_id) else {
             return if rows.is_empty() { Ok(()) } else { Err(Malformed) };
         };
-        if !matches!(mapped.content, Content::CascadeNotes(_)) {
+        if !matches!(mapped.content, Content::CascadeNotes(_) | Content::ForeignNotes) {
             cascades.conclude(Some((&mapped.table, rows.operation)), followed, buffers, out);
         }
         match &mapped.content {
@@ -104,7 +107,7 @@ impl Tables {
             Content::CascadeNotes(stored) if rows.operation == Operation::Insert => {
                 rows.for_each(stored, |_, new| cascades.read(new, followed, buffers, out))?;
             }
-            Content::CascadeNotes(_) | Content::Other => {}
+            Content::CascadeNotes(_) | Content::ForeignNotes | Content::Other => {}
         }
         if rows.ends_statement {
             cascades.conclude(None, followed, buffers, out);

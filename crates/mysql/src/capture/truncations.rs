@@ -1,11 +1,12 @@
-//! `TRUNCATE` fires no trigger, so it passes the fence. The closed side's own log shows it.
+//! `TRUNCATE` and the removal of a partition fire no trigger, so they pass the fence. The closed
+//! side's own log shows them.
 //!
 //! That log holds all that the applier writes, so it is read only if the server's count of such
 //! statements has moved.
 
 use async_trait::async_trait;
 use segue_core::{Error, Result, TableName, Truncated, Truncations};
-use segue_wire::binlog::{Event, EventParser, GtidSet, Statement};
+use segue_wire::binlog::{Event, EventParser, GtidSet, Name, Statement};
 use serde::{Deserialize, Serialize};
 
 use super::decode::damaged;
@@ -14,6 +15,7 @@ use super::naming::Naming;
 use super::position::executed;
 use crate::MySql;
 use crate::error::Classify;
+use crate::lexer::split_after;
 use crate::session::Session;
 
 /// Bounds how much of the log a search has to read.
@@ -65,7 +67,7 @@ impl Truncations for MySql {
 
 async fn look(session: &mut Session) -> Result<Look> {
     let sql = "SELECT UNIX_TIMESTAMP(); SHOW GLOBAL STATUS LIKE 'Uptime';
-        SHOW GLOBAL STATUS LIKE 'Com_truncate'";
+        SHOW GLOBAL STATUS LIKE 'Com_truncate'; SHOW GLOBAL STATUS LIKE 'Com_alter_table'";
     let outcomes = session.run(sql).await?;
     let number = |index: usize, column| -> Result<u64> {
         let row = outcomes[index].rows.first();
@@ -73,15 +75,33 @@ async fn look(session: &mut Session) -> Result<Look> {
         row.parse(column).classify(session.role())
     };
     let (clock, uptime) = (number(0, 0)?, number(1, 1)?);
-    let (statements, server_start) = (Some(number(2, 1)?), clock.saturating_sub(uptime));
+    let (statements, server_start) =
+        (Some(number(2, 1)? + number(3, 1)?), clock.saturating_sub(uptime));
     Ok(Look { statements, server_start, uptime, gtids: String::new() })
 }
 
 /// Only the start of each statement is shown, and a comment may fill that.
 async fn may_be_truncating(session: &mut Session) -> Result<bool> {
     Ok(session.processes().await?.iter().any(|it| {
-        it.state.ends_with("metadata lock") || it.statement.to_uppercase().contains("TRUNCATE")
+        let statement = it.statement.to_uppercase();
+        it.state.ends_with("metadata lock")
+            || ["TRUNCATE", "ALTER"].iter().any(|verb| statement.contains(verb))
     }))
+}
+
+/// The tables that a statement empties, or of which it empties, drops or swaps a partition.
+fn truncated(sql: &[u8]) -> Vec<Name> {
+    let has =
+        |verb: &&str| split_after(&String::from_utf8_lossy(sql), &[verb, "PARTITION"]).is_some();
+    match Statement::parse(sql) {
+        Statement::Truncate(name) => vec![name],
+        Statement::Redefine(names)
+            if ["TRUNCATE", "DROP", "EXCHANGE", "CONVERT"].iter().any(has) =>
+        {
+            names
+        }
+        _ => Vec::new(),
+    }
 }
 
 impl MySql {
@@ -106,12 +126,12 @@ impl MySql {
                     return Err(Error::failed("the binary log has a gap"));
                 }
                 other => {
-                    if let Event::Query { database, sql } = other
-                        && let Statement::Truncate(name) = Statement::parse(&sql)
-                    {
-                        let is_it = |table: &&TableName| naming.names(&name, database, &table.name);
-                        let table = tables.iter().find(is_it).filter(|it| !found.contains(*it));
-                        found.extend(table.cloned());
+                    if let Event::Query { database, sql } = other {
+                        for name in truncated(&sql) {
+                            let is_it = |it: &&TableName| naming.names(&name, database, &it.name);
+                            let table = tables.iter().find(is_it).filter(|it| !found.contains(*it));
+                            found.extend(table.cloned());
+                        }
                     }
                     // The statement is the first event after its GTID.
                     if passed.includes(end) {

@@ -121,6 +121,9 @@ impl ServerBuilder {
         }
         lines.push("GRANT ALL ON *.* TO root@'%' WITH GRANT OPTION".to_owned());
         lines.push(format!("GRANT {CLOUD_PRIVILEGES} ON *.* TO admin@'%' WITH GRANT OPTION"));
+        if self.flavour == Flavour::MariaDb {
+            lines.push("GRANT SLAVE MONITOR ON *.* TO admin@'%' WITH GRANT OPTION".to_owned());
+        }
         // These have no password, and would be preferred.
         lines.push("DROP USER IF EXISTS root@localhost, root@'127.0.0.1', root@'::1'".to_owned());
         lines.join(";\n") + ";\n"

@@ -4,6 +4,7 @@
 //! next in the log, which it does not after `IGNORE` has skipped it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use segue_core::{Cell, Row};
 use segue_wire::Malformed;
@@ -13,13 +14,13 @@ use super::note::{self, LABEL_CELLS, Label};
 use crate::capture::columns::Column;
 use crate::capture::followed::{Age, Buffers, Cells, Followed};
 use crate::capture::output::Output;
+use crate::helpers::Helpers;
 
 const MOST_SHARED_BYTES: usize = 32 << 20;
 const OVERHEAD_BYTES_PER_ROW: usize = 256;
 
 pub struct Cascades {
-    /// The table of notes.
-    pub table: String,
+    helpers: Arc<Helpers>,
     open: Option<Cascade>,
 }
 
@@ -47,8 +48,13 @@ struct Hit {
 }
 
 impl Cascades {
-    pub fn new(table: String) -> Self {
-        Self { table, open: None }
+    pub fn new(helpers: Arc<Helpers>) -> Self {
+        Self { helpers, open: None }
+    }
+
+    /// Whether a table of notes is this workflow's.
+    pub fn owns(&self, notes: &str) -> bool {
+        self.helpers.kind_of(notes).is_some()
     }
 
     pub fn read(

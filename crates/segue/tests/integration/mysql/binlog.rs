@@ -150,9 +150,23 @@ fn the_target_prints_a_streamed_document_as_the_source_does() {
 
 fn truncating_the_closed_side_stops_the_workflow(it: &MySqlFixture) {
     create_notes(&it.source);
-    let mut worker = it.stream(&[]);
-    it.target.execute("TRUNCATE notes");
-    worker.wait().exits(1).says("notes was truncated on the target");
+    it.source.execute(
+        "CREATE TABLE parts (id int PRIMARY KEY) PARTITION BY HASH (id) PARTITIONS 2;
+         INSERT INTO parts VALUES (1), (2)",
+    );
+    let spare = it.target.server().database();
+    spare.execute("CREATE TABLE spare (id int PRIMARY KEY)");
+    let exchange =
+        format!("ALTER TABLE parts EXCHANGE PARTITION p1 WITH TABLE {}.spare", spare.name());
+    for (table, statement) in [
+        ("notes", "TRUNCATE notes"),
+        ("parts", "ALTER TABLE parts TRUNCATE PARTITION p0"),
+        ("parts", &exchange),
+    ] {
+        let mut worker = it.stream(&[]);
+        it.target.execute(statement);
+        worker.wait().exits(1).says(&format!("{table} was truncated on the target"));
+    }
     let mut worker = it.stream(&[]);
     assert_same_rows(&it.source, &it.target);
 

@@ -123,17 +123,17 @@ fn mariadb_is_followed_through_compression_xa_stalls_and_restarts() {
 fn a_failover_resumes_only_on_a_replica_that_has_everything() {
     let it = own_source(Flavour::MySql84, &[]);
     let (primary, replica) = (it.source.server(), Server::new(Flavour::MySql84));
-    replica.execute(&format!(
+    let follow = format!(
         "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = {}, SOURCE_USER = 'root',
            SOURCE_PASSWORD = '{}', SOURCE_AUTO_POSITION = 1, SOURCE_SSL = 1",
         primary.port(),
         Account::Root.password()
-    ));
+    );
     let promoted = replica.database_named(it.source.name());
     let catch_up = || {
         let executed: String = it.source.scalar("SELECT @@gtid_executed");
         replica.execute(&format!(
-            "START REPLICA; DO WAIT_FOR_EXECUTED_GTID_SET('{executed}', 60); STOP REPLICA"
+            "{follow}; START REPLICA; DO WAIT_FOR_EXECUTED_GTID_SET('{executed}', 60); STOP REPLICA"
         ));
     };
     let mut worker = it.stream(&[]);
@@ -144,8 +144,11 @@ fn a_failover_resumes_only_on_a_replica_that_has_everything() {
     // A control store that has never heard of the primary.
     let moved =
         Fixture { name: it.name.clone(), ..Fixture::of(promoted.clone(), it.target.clone()) };
+    moved.once("check", &[]).exits(1).says("the source is a replica").says("RESET REPLICA ALL");
+    replica.execute("RESET REPLICA ALL");
     moved.start_move(&[], &[]).wait().exits(1).says("lacks transactions");
     catch_up();
+    replica.execute("RESET REPLICA ALL");
     promoted.execute("UPDATE notes SET b = 6");
     let worker = moved.stream(&[]);
     assert_same_rows(&promoted, &it.target);
@@ -168,7 +171,7 @@ fn check_names_all_that_the_log_lacks() {
         "CREATE DATABASE elsewhere; CREATE TABLE elsewhere.parent (id int PRIMARY KEY);
          CREATE TABLE old (at time(3), parent int,
            FOREIGN KEY (parent) REFERENCES elsewhere.parent (id) ON DELETE CASCADE);
-         REVOKE REPLICATION SLAVE, BINLOG MONITOR ON *.* FROM admin@'%'",
+         REVOKE REPLICATION SLAVE, BINLOG MONITOR, SLAVE MONITOR ON *.* FROM admin@'%'",
     );
     let mut output = it.once("check", &[]).exits(1);
     for text in [
@@ -177,11 +180,18 @@ fn check_names_all_that_the_log_lacks() {
         "drops its binary log after 600 s",
         "GRANT REPLICATION SLAVE ON *.* TO `admin`@`%`",
         "GRANT BINLOG MONITOR ON *.* TO `admin`@`%`",
+        "GRANT SLAVE MONITOR ON *.* TO `admin`@`%`",
         "ALTER TABLE `old` FORCE",
         "cascades from elsewhere.parent",
     ] {
         output = output.says(text);
     }
-    it.source.server().execute("GRANT BINLOG MONITOR ON *.* TO admin@'%'");
-    it.once("check", &[]).exits(1).says("binary log leaves out all changes");
+    let server = it.source.server();
+    server.execute(&format!(
+        "GRANT BINLOG MONITOR, SLAVE MONITOR ON *.* TO admin@'%';
+         CHANGE MASTER 'idle' TO MASTER_HOST = '127.0.0.1', MASTER_PORT = {}",
+        server.port()
+    ));
+    let output = it.once("check", &[]).exits(1);
+    output.says("binary log leaves out all changes").says("the source is a replica");
 }

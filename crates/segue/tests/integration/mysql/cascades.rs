@@ -6,6 +6,7 @@ use segue_testkit::mysql::{Flavour, assert_same_rows, driver, run_all};
 
 use super::binlog::{assert_copied_again, assert_never_copied_again, assert_streams};
 use super::{MySqlFixture, between, mariadb, mysql};
+use crate::support::Fixture;
 
 const BOTH: &str = "ON DELETE CASCADE ON UPDATE CASCADE";
 
@@ -82,8 +83,10 @@ fn cascades_arrive(it: &MySqlFixture) {
     std::thread::scope(|scope| (0..3).for_each(|seed| drop(scope.spawn(move || churn(it, seed)))));
     assert_streams(it, &mut worker, CHANGES);
     assert_never_copied_again(&worker);
-    let notes = format!("SELECT count(*) FROM _segue_cascade_{}", it.name);
-    eventually("the notes are pruned", || it.source.scalar::<u32>(&notes) == 0);
+    for notes in it.source.column::<String>("SHOW TABLES LIKE '_segue_cascade%'") {
+        let count = format!("SELECT count(*) FROM {notes}");
+        eventually("the notes are pruned", || it.source.scalar::<u32>(&count) == 0);
+    }
 
     // The first row is skipped, as its new seat is taken, and the second one keeps its key.
     let skipped = "UPDATE IGNORE team SET seat = 1, size = 8, code = IF(code = 'd', 'z', code)
@@ -137,4 +140,41 @@ fn a_cascade_passes_through_tables_that_do_not_move() {
     let badges = "SELECT CONCAT(team, n) FROM badge ORDER BY 1";
     assert_eq!(it.target.column::<String>(badges), it.source.column::<String>(badges));
     assert_never_copied_again(&worker);
+}
+
+#[test]
+fn two_workflows_share_a_parent() {
+    let one = mysql();
+    let other = Fixture::of(one.source.clone(), one.target.server().database());
+    one.source
+        .execute("CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (1), (2)");
+    let workflows = [(&one, "a"), (&other, "b")].map(|(it, child)| {
+        let table = format!("CREATE TABLE {child} (id int PRIMARY KEY");
+        it.target.execute(&format!("{table})"));
+        it.source.execute(&format!(
+            "{table}, FOREIGN KEY (id) REFERENCES parent (id) {BOTH});
+             INSERT INTO {child} VALUES (1), (2)"
+        ));
+        (it, child, it.stream(&["--tables", child]))
+    });
+    one.source.execute("DELETE FROM parent WHERE id = 1; UPDATE parent SET id = 3");
+    for (it, child, mut worker) in workflows {
+        it.wait_on(&mut worker);
+        assert_eq!(it.target.column::<u32>(&format!("SELECT id FROM {child}")), [3]);
+        assert_never_copied_again(&worker);
+    }
+}
+
+#[test]
+fn an_enum_that_a_trigger_would_rob_of_its_default_stops_the_move() {
+    let Some(it) = mariadb() else { return };
+    it.source.execute(&format!(
+        "CREATE TABLE parent (id int PRIMARY KEY, state enum('new', 'old') NOT NULL);
+         CREATE TABLE child (id int PRIMARY KEY, state enum('new') NOT NULL,
+           FOREIGN KEY (id) REFERENCES parent (id) {BOTH})"
+    ));
+    let remedy = "ALTER TABLE `parent` ALTER `state` SET DEFAULT 'new'";
+    it.once("check", &[]).exits(1).says(remedy);
+    it.source.execute(remedy);
+    assert_streams(&it, &mut it.stream(&[]), &["INSERT INTO parent (id) VALUES (1)"]);
 }

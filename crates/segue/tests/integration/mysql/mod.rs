@@ -2,6 +2,7 @@
 
 mod binlog;
 mod binlog_server;
+mod cascade_locks;
 mod cascades;
 mod check;
 mod fence;
