@@ -1,4 +1,6 @@
 //! Guards are triggers: MySQL allows no check on a numbered column, or on one that cascades.
+//!
+//! They fire after the row, since a BEFORE trigger changes how omitted columns are filled in.
 
 use segue_core::design::{Guard, Guarded, Limit, Spelling, list};
 use segue_core::{Digits, Phase, Result, Step};
@@ -27,7 +29,7 @@ pub fn steps(helpers: &Helpers, guard: &Guard) -> Vec<Step> {
         let (name, table) =
             (helpers.object(&format!("{KIND}{digest:016x}")), Sql.table(&guard.table));
         let sql = format!(
-            "CREATE TRIGGER {name} BEFORE {event} ON {table} FOR EACH ROW
+            "CREATE TRIGGER {name} AFTER {event} ON {table} FOR EACH ROW
              IF {WRITER_VARIABLE} IS NULL THEN {body} END IF"
         );
         Step::new(Phase::Constraints, format!("GUARD {}", guard.table), sql)

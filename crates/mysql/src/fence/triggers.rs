@@ -57,8 +57,11 @@ impl<'a> FenceTriggers<'a> {
                 let mut session = db.writers.get().await?;
                 session.run(db.helpers.guard(epoch)).await?;
                 let (name, on) = (self.free_name(table, event), qualified(&table.name));
+                // The mere presence of a BEFORE INSERT or UPDATE trigger changes how servers fill
+                // in the columns that an INSERT omits.
+                let timing = if event == "DELETE" { "BEFORE" } else { "AFTER" };
                 let sql =
-                    format!("CREATE TRIGGER {name} BEFORE {event} ON {on} FOR EACH ROW {body}");
+                    format!("CREATE TRIGGER {name} {timing} {event} ON {on} FOR EACH ROW {body}");
                 match session.try_politely(sql.as_bytes()).await {
                     Err(error) if error.code() == Some(TRIGGER_EXISTS) => {}
                     result => result

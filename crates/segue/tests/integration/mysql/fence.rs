@@ -38,11 +38,16 @@ fn open_transactions_hold_up_a_switch_and_counters_never_go_back() {
         );
         let _worker = fixture.stream(&[]);
         fixture.verify();
-        for write in
-            ["INSERT IGNORE INTO t VALUES (9, 9)", "UPDATE IGNORE t SET n = 9", "DELETE FROM t"]
-        {
+        for write in [
+            "INSERT IGNORE INTO t VALUES (9, 9)",
+            "UPDATE IGNORE t SET n = 9",
+            "DELETE FROM t",
+            "REPLACE INTO t VALUES (1, 9)",
+            "INSERT INTO t VALUES (1, 9) ON DUPLICATE KEY UPDATE n = 9",
+        ] {
             assert_eq!(target.sqlstate_of(write), FENCED);
         }
+        assert_eq!(target.lines("SELECT * FROM t"), ["1|0"]);
         let burn = |database: &Database, last: u32| {
             for table in ["t", "tiny"] {
                 database.execute(&format!(
