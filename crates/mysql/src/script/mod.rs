@@ -6,7 +6,7 @@ mod scratch;
 
 pub use condition::{KEYS_PER_STATEMENT, Match};
 pub use json::has_fragile_numbers;
-pub use scratch::{ROW_NUMBER, Scratch, column_definitions};
+pub use scratch::{ROW_NUMBER, Scratch, column_definitions, numbered};
 use segue_core::{Cell, Error, Result, Row};
 use segue_mysqlclient::{Outcome, put_escaped};
 

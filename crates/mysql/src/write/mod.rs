@@ -16,7 +16,7 @@ use self::transaction::Transaction;
 use crate::MySql;
 use crate::catalog::{advance_counters, details, written_attributes};
 use crate::read::statements_for;
-use crate::script::{Match, column_definitions};
+use crate::script::{Match, column_definitions, numbered};
 use crate::session::Session;
 use crate::sql::{column_list, join, qualified, quote_ident};
 use crate::state::has_prefix;
@@ -79,7 +79,7 @@ impl Writer for MySqlWriter {
     }
 
     async fn create_staging(&mut self, staging: &Table, table: &Table) -> Result<()> {
-        let mut definitions = column_definitions(&written_attributes(table));
+        let mut definitions = numbered(&column_definitions(&written_attributes(table)));
         // Rows that changed during the copy are found by it.
         let key = details(table).indexes.iter().find(|index| index.is_unique_on(&table.key));
         if let Some(index) = key.filter(|index| index.method == "BTREE") {
