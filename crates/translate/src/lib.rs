@@ -72,6 +72,9 @@ impl Planner for Translator {
             let scan = segue_mapping::scan(&*self.source, projection, kinds, self.target.engine());
             findings.extend(scan.await?);
         }
+        if let Some(native) = &self.native {
+            findings.extend(native.scan().await?);
+        }
         Ok(findings)
     }
 

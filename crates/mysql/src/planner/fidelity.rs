@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use segue_core::findings::{blocker, some_of, warning};
-use segue_core::{Finding, Result, Table};
+use segue_core::{Finding, Job, Result, Table};
 
 use super::program::Program;
 use super::script::Script;
@@ -27,6 +27,31 @@ pub async fn check(
     }
     findings.extend(settings(source, target, &created).await?);
     Ok(findings)
+}
+
+/// Finds the events that run on the source, and would not on the target.
+pub async fn idle_events(
+    source: &MySql,
+    target: &MySql,
+    script: &Script<'_>,
+    job: Job,
+) -> Result<Option<Finding>> {
+    let events = script.programs.iter().filter(|it| it.is_enabled_event());
+    let events: Vec<_> = events.map(Program::label).collect();
+    let schedules = "@@event_scheduler = 'ON'";
+    if events.is_empty()
+        || !source.session().await?.holds(schedules).await?
+        || target.server_session().await?.holds(schedules).await?
+    {
+        return Ok(None);
+    }
+    let message =
+        format!("the target's event scheduler is off, so {} would not run", some_of(&events));
+    let fix = "on the target: SET GLOBAL event_scheduler = ON; and set it in its configuration";
+    Ok(Some(match job {
+        Job::Move => Finding::choice("event-scheduler", message, fix, "move them all the same"),
+        Job::Copy => warning("event-scheduler", message, fix),
+    }))
 }
 
 fn collations(script: &Script<'_>) -> Vec<Finding> {

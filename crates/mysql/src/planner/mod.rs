@@ -3,6 +3,7 @@
 mod accounts;
 mod cleanup;
 mod fidelity;
+mod namesakes;
 mod pair;
 mod plan;
 mod program;
@@ -13,6 +14,7 @@ pub mod side;
 mod supplied;
 mod switch;
 pub mod text;
+mod values;
 
 use async_trait::async_trait;
 use segue_core::{
@@ -42,6 +44,10 @@ impl Planner for MySqlPlanner {
     async fn plan(&self, job: Job, _: &Accepted) -> Result<Plan> {
         // Each choice has one outcome, so the steps are the same whatever is accepted.
         plan::make(&self.source, &self.target, job).await
+    }
+
+    async fn scan(&self) -> Result<Vec<Finding>> {
+        values::opaque_documents(&self.source).await
     }
 
     async fn create_target(&self) -> Result<()> {

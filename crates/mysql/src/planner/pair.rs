@@ -12,9 +12,10 @@ use super::script::Script;
 use super::side::{self, Scratch};
 use super::text::port::Port;
 use super::text::table::{TableParts, with_type};
-use super::{accounts, fidelity, rehearsal, supplied, switch};
+use super::{accounts, fidelity, namesakes, rehearsal, supplied, switch, values};
 use crate::MySql;
-use crate::catalog::{Objects, details};
+use crate::catalog::{Attribute, Objects, details};
+use crate::helpers::Helpers;
 use crate::sql::table_name;
 
 pub struct Pair<'a> {
@@ -29,13 +30,22 @@ impl Pair<'_> {
     pub async fn study(&self, plan: &mut Plan) -> Result<()> {
         let Self { source, target, job, .. } = *self;
         let (port, collation) = port_between(source, target).await?;
-        let mut present = BTreeSet::new();
         if !plan.creates_target {
-            present = side::object_labels(target).await?;
             supplied::check(target, job, plan).await?;
             plan.findings.extend(supplied::other_collation(target, &collation).await?);
         }
-        let mut script = self.script(&port, &present, plan).await?;
+        let mut script = self.script(&port, plan).await?;
+        plan.findings.extend(fidelity::idle_events(source, target, &script, job).await?);
+        if !plan.creates_target {
+            plan.findings.extend(namesakes::leave_out(target, &mut script, self.guard()).await?);
+        }
+        for table in &plan.tables {
+            let is_generated = |it: &Attribute| it.generation.is_some();
+            if details(table).attributes.iter().any(is_generated) {
+                plan.findings
+                    .extend(values::zoned_columns(source, table, &self.parts(table)?).await?);
+            }
+        }
         plan.findings.extend(fidelity::check(source, target, &script, &plan.tables).await?);
 
         match Scratch::create(target, &collation).await? {
@@ -62,25 +72,20 @@ impl Pair<'_> {
         Ok(())
     }
 
-    /// Leaves out the objects whose labels are `present` on the target.
-    async fn script<'a>(
-        &'a self,
-        port: &'a Port,
-        present: &BTreeSet<String>,
-        plan: &mut Plan,
-    ) -> Result<Script<'a>> {
+    fn guard(&self) -> Option<&Helpers> {
+        (self.job == Job::Move).then_some(&*self.target.helpers)
+    }
+
+    async fn script<'a>(&'a self, port: &'a Port, plan: &mut Plan) -> Result<Script<'a>> {
         let source = self.source;
         let everything = self.everything().await?;
-        let guard = (self.job == Job::Move).then_some(&*self.target.helpers);
-        let programs = Program::all(&everything, source.name(), guard);
+        let programs = Program::all(&everything, source.name(), self.guard());
         let tables = everything.plain.iter().filter(|object| object.kind == "TABLE");
         let tables = tables.map(|table| table.name.as_str()).collect();
         let (mut programs, crossings) = Scope { db: source, programs: &programs, tables }.cut();
         plan.findings.extend(crossings);
         let is_supplied = |table: &String| plan.supplied.contains(&table_name(table));
-        programs.retain(|it| {
-            !present.contains(&it.label()) && !it.table.as_ref().is_some_and(is_supplied)
-        });
+        programs.retain(|it| !it.table.as_ref().is_some_and(is_supplied));
 
         let mut tables = Vec::new();
         for table in plan.tables.iter().filter(|table| !plan.supplied.contains(&table.name)) {

@@ -108,6 +108,10 @@ impl Program {
         format!("DROP {} IF EXISTS {}", self.kind, quote_ident(&self.name))
     }
 
+    pub fn is_enabled_event(&self) -> bool {
+        self.disabled().tail != self.tail
+    }
+
     /// The same, but that an event never runs.
     pub fn disabled(&self) -> Self {
         let tokens = tokens(&self.tail, self.sql_mode());

@@ -71,10 +71,14 @@ impl Script<'_> {
         steps
     }
 
+    /// A program's text, with the target's name and collations.
+    pub fn ported(&self, create: &str, sql_mode: &str, database: &str) -> String {
+        self.port.collations(&self.renaming(database).apply(create, sql_mode), sql_mode)
+    }
+
     pub fn program_step(&self, program: &Program, database: &str) -> Step {
         let create = program.create(!self.given_up.contains(&program.definer));
-        let create = self.renaming(database).apply(&create, program.sql_mode());
-        let create = self.port.collations(&create, program.sql_mode());
+        let create = self.ported(&create, program.sql_mode(), database);
         let context = Context {
             // A view is printed for the default mode.
             sql_mode: Some(self.port.sql_mode(program.sql_mode())),

@@ -17,7 +17,7 @@ use segue_core::{
 pub use split::{read_bound, split};
 use tokio::task::JoinSet;
 
-use self::give_way::give_way;
+pub use self::give_way::give_way;
 use self::seats::{Seat, Seats};
 use crate::MySql;
 use crate::catalog::Class;

@@ -7,7 +7,7 @@ use super::{between, mysql};
 use crate::support::Fixture;
 
 /// The ids of the findings that stop the work, in order.
-fn stopping(output: &Output) -> Vec<String> {
+pub fn stopping(output: &Output) -> Vec<String> {
     let json = output.json();
     let findings = json["findings"].as_array().expect("findings").iter();
     let stopping = findings.filter(|finding| finding["severity"] != "warning");

@@ -6,6 +6,7 @@ mod cascade_locks;
 mod cascades;
 mod check;
 mod fence;
+mod fidelity;
 mod guards;
 mod reshaping;
 mod sakila;
