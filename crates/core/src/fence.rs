@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Checkpoint, WorkflowName};
+use crate::{Checkpoint, Error, FORMAT_VERSION, Result, WorkflowName};
 
 /// The SQLSTATE with which a fence refuses a write.
 pub const FENCED: &str = "SG001";
@@ -87,4 +87,22 @@ pub struct FenceRecord {
     /// switch did, or if it gave up the way back.
     pub opened_at: Option<Checkpoint>,
     pub completed: bool,
+}
+
+impl FenceRecord {
+    /// `place` says where the record is kept.
+    pub fn parse(json: &str, place: fmt::Arguments<'_>) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        if serde_json::from_str(json).is_ok_and(|record: Versioned| record.format > FORMAT_VERSION)
+        {
+            return Err(Error::failed(format!("a newer Segue wrote {place}")).hint("upgrade Segue"));
+        }
+        serde_json::from_str(json).map_err(|error| {
+            Error::failed(format!("{place} is damaged: {error}"))
+                .hint("restore it from a backup, or see \"Losing a server\" in the runbook")
+        })
+    }
 }

@@ -15,6 +15,7 @@ mod route;
 mod row;
 mod schema;
 mod selection;
+mod text;
 mod value;
 
 pub use change::{Block, BlockWriter, Boundary, Event, TableChanges, TableId, TransactionId};
@@ -30,6 +31,7 @@ pub use route::{DatabaseId, Placement, Reads, Replica, Route, RouteDatabase, Sco
 pub use row::{Cell, Key, Row};
 pub use schema::{Column, Counter, Definition, Definitions, Table};
 pub use selection::Selection;
+pub use text::join;
 pub use value::{Calendar, Codec, Digits, Kind, Length, Unfit};
 
 /// The version of everything Segue stores in a database. Raise it with any incompatible change.

@@ -1,8 +1,10 @@
 //! The spec file, and what it and a change of engine do to each row. Knows no driver.
 
 mod carrier;
+mod columns;
 mod fit;
 mod mapping;
+mod matching;
 pub mod plain;
 mod scan;
 mod select;

@@ -1,6 +1,7 @@
 //! Names and values as SQL text.
 
 use segue_core::TableName;
+pub use segue_core::join;
 pub use segue_mysqlclient::{quote_bytes, quote_ident, quote_literal};
 
 /// Sessions are in the workflow's database, so no table's name needs it.
@@ -10,15 +11,6 @@ pub fn qualified(name: &TableName) -> String {
 
 pub fn table_name(name: impl Into<String>) -> TableName {
     TableName::new("", name)
-}
-
-pub fn join(items: impl IntoIterator<Item = impl AsRef<str>>, separator: &str) -> String {
-    let mut text = String::new();
-    for (index, item) in items.into_iter().enumerate() {
-        text.push_str(if index == 0 { "" } else { separator });
-        text.push_str(item.as_ref());
-    }
-    text
 }
 
 pub fn column_list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {

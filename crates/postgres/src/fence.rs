@@ -7,11 +7,7 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use segue_core::{
-    Epoch, Error, FORMAT_VERSION, Fence, FenceChange, FenceRecord, FenceTimeouts, Result, Table,
-    TableName,
-};
-use serde::Deserialize;
+use segue_core::{Epoch, Fence, FenceChange, FenceRecord, FenceTimeouts, Result, Table, TableName};
 
 use crate::Postgres;
 use crate::catalog::relation;
@@ -47,20 +43,10 @@ impl Postgres {
     }
 
     fn parse_record(&self, json: &str) -> Result<FenceRecord> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            format: u32,
-        }
-        let (role, fence) = (self.role, &self.helpers.fence);
-        if serde_json::from_str(json).is_ok_and(|record: Versioned| record.format > FORMAT_VERSION)
-        {
-            let error = Error::failed(format!("a newer Segue wrote {fence} on the {role}"));
-            return Err(error.hint("upgrade Segue"));
-        }
-        serde_json::from_str(json).map_err(|error| {
-            Error::failed(format!("the comment on {fence} on the {role} is damaged: {error}"))
-                .hint("restore it from a backup, or see \"Losing a server\" in the runbook")
-        })
+        FenceRecord::parse(
+            json,
+            format_args!("the comment on {} on the {}", self.helpers.fence, self.role),
+        )
     }
 }
 

@@ -1,19 +1,11 @@
 //! Names and values as SQL text.
 
+pub use segue_core::join;
 use segue_core::{Error, PACKED, Position, Result, Table, TableName};
 pub use segue_pgclient::{quote_ident, quote_literal};
 
 pub fn qualified(name: &TableName) -> String {
     format!("{}.{}", quote_ident(&name.schema), quote_ident(&name.name))
-}
-
-pub fn join(items: impl IntoIterator<Item = impl AsRef<str>>, separator: &str) -> String {
-    let mut text = String::new();
-    for (index, item) in items.into_iter().enumerate() {
-        text.push_str(if index == 0 { "" } else { separator });
-        text.push_str(item.as_ref());
-    }
-    text
 }
 
 pub fn column_list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {

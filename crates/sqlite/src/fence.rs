@@ -6,9 +6,7 @@ use std::collections::HashSet;
 
 use async_trait::async_trait;
 use rusqlite::Connection;
-use segue_core::{
-    Epoch, Error, FORMAT_VERSION, Fence, FenceChange, FenceRecord, FenceTimeouts, Result, Table,
-};
+use segue_core::{Epoch, Error, Fence, FenceChange, FenceRecord, FenceTimeouts, Result, Table};
 use tokio::sync::oneshot;
 
 use crate::catalog::{Object, Schema};
@@ -44,16 +42,7 @@ fn read_record(connection: &Connection, database: &Sqlite) -> Outcome<Option<Fen
     }
     let json: String =
         value(connection, &format!("SELECT coalesce(max(record), '') FROM {fence}"))?;
-    let format = serde_json::from_str(&json).map(|it: serde_json::Value| it["format"].as_u64());
-    if format.is_ok_and(|format| format > Some(FORMAT_VERSION.into())) {
-        let error = Error::failed(format!("a newer Segue wrote {fence} on the {role}"));
-        return Err(error.hint("upgrade Segue").into());
-    }
-    let record = serde_json::from_str(&json).map_err(|error| {
-        Error::failed(format!("table {fence} on the {role} is damaged: {error}"))
-            .hint("restore it from a backup, or see \"Losing a server\" in the runbook")
-    })?;
-    Ok(Some(record))
+    Ok(Some(FenceRecord::parse(&json, format_args!("table {fence} on the {role}"))?))
 }
 
 fn write_record(connection: &Connection, helpers: &Helpers, record: &FenceRecord) -> Outcome<()> {

@@ -1,6 +1,6 @@
 //! Spelling SQL, and the small queries that every module needs.
 
-use std::borrow::Borrow;
+pub use segue_core::join;
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, Params, Row};
@@ -13,10 +13,6 @@ pub fn quote_ident(name: &str) -> String {
 
 pub fn quote_literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
-}
-
-pub fn join(items: impl IntoIterator<Item = impl Borrow<str>>, separator: &str) -> String {
-    items.into_iter().collect::<Vec<_>>().join(separator)
 }
 
 pub fn column_list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {

@@ -8,10 +8,7 @@ mod triggers;
 
 use async_trait::async_trait;
 pub use hold::Hold;
-use segue_core::{
-    Epoch, Error, FORMAT_VERSION, Fence, FenceChange, FenceRecord, FenceTimeouts, Result, Table,
-};
-use serde::Deserialize;
+use segue_core::{Epoch, Fence, FenceChange, FenceRecord, FenceTimeouts, Result, Table};
 
 use self::triggers::FenceTriggers;
 use crate::MySql;
@@ -28,20 +25,10 @@ impl MySql {
     }
 
     fn parse_record(&self, json: &str) -> Result<FenceRecord> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            format: u32,
-        }
-        let (role, fence) = (self.role, &self.helpers.fence);
-        if serde_json::from_str(json).is_ok_and(|record: Versioned| record.format > FORMAT_VERSION)
-        {
-            let error = Error::failed(format!("a newer Segue wrote {fence} on the {role}"));
-            return Err(error.hint("upgrade Segue"));
-        }
-        serde_json::from_str(json).map_err(|error| {
-            Error::failed(format!("the row of {fence} on the {role} is damaged: {error}"))
-                .hint("restore it from a backup, or see \"Losing a server\" in the runbook")
-        })
+        FenceRecord::parse(
+            json,
+            format_args!("the row of {} on the {}", self.helpers.fence, self.role),
+        )
     }
 }
 

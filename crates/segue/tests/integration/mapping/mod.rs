@@ -1,6 +1,7 @@
 //! Values on their way between engines.
 
 mod column_types;
+mod crashes;
 mod unfit;
 mod values;
 

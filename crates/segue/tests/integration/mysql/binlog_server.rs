@@ -69,6 +69,38 @@ fn a_stalled_commit_is_delivered_once_visible(
     assert!(ids(it).contains(&30));
 }
 
+/// The source, the target and Segue are in three zones, and two instants have one time on the wall.
+fn a_move_starts_beside_a_stalled_commit_in_another_zone(server: &Server, switch: &str) {
+    let it = Fixture::of(server.database(), Server::shared(server.flavour()).database());
+    it.source.execute("CREATE TABLE t (id int PRIMARY KEY, at timestamp NULL, wall datetime)");
+    let insert = |id: u32, zone: &str| {
+        let time = "'2021-10-31 02:30:00'";
+        it.source.execute(&format!(
+            "SET time_zone = '{zone}'; INSERT INTO t VALUES ({id}, {time}, {time})"
+        ));
+    };
+    server.execute(&format!("SET GLOBAL {switch} = ON"));
+    let mut worker = std::thread::scope(|scope| {
+        scope.spawn(|| insert(1, "+02:00"));
+        let stalled = "SELECT count(*) FROM information_schema.processlist WHERE state LIKE '%semi-sync ACK%'";
+        eventually("the commit waits", || it.source.scalar::<u32>(stalled) > 0);
+        let worker = it.start_move(&[], &[("TZ", "Asia/Tokyo")]);
+        let is_early = it.run("wait", &["--timeout", "1s"]).code == 0;
+        server.execute(&format!("SET GLOBAL {switch} = OFF"));
+        assert!(!is_early, "the copy ended without a row that was in the log");
+        worker
+    });
+    it.wait_on(&mut worker);
+    insert(2, "+02:00");
+    insert(3, "+01:00");
+    it.wait_on(&mut worker);
+    let rows: Vec<String> =
+        it.target.column("SELECT concat(unix_timestamp(at), ' ', wall) FROM t ORDER BY id");
+    let expected =
+        [1635640200, 1635640200, 1635643800].map(|at| format!("{at} 2021-10-31 02:30:00"));
+    assert_eq!(rows, expected);
+}
+
 fn a_restart_resumes_and_a_purge_stops(it: &MySqlFixture, mut worker: Process) {
     let server = it.source.server();
     server.restart();
@@ -92,6 +124,10 @@ fn mysql_is_followed_through_xa_stalls_and_restarts() {
     let it = own_source(Flavour::MySql84, &options);
     let mut worker = xa_transactions_count_once_decided(&it, it.stream(&[]));
     a_stalled_commit_is_delivered_once_visible(&it, &mut worker, "rpl_semi_sync_source_enabled");
+    a_move_starts_beside_a_stalled_commit_in_another_zone(
+        it.source.server(),
+        "rpl_semi_sync_source_enabled",
+    );
     a_restart_resumes_and_a_purge_stops(&it, worker);
 }
 
