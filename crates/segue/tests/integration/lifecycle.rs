@@ -54,8 +54,8 @@ fn a_live_name_with_other_arguments_is_refused() {
 
     // The databases know it too.
     let own_store = std::mem::replace(&mut fixture.segue, segue());
-    fixture.segue.run(&other_target).exits(1).says("another target or selection");
-    fixture.start_move(&["--tables", "items"], &[]).wait().exits(1).says("or selection");
+    fixture.segue.run(&other_target).exits(1).says("another target, selection or spec");
+    fixture.start_move(&["--tables", "items"], &[]).wait().exits(1).says("selection or spec");
     fixture.segue = own_store;
 
     fixture.wait_on(&mut worker);

@@ -197,7 +197,7 @@ fn an_open_transaction_is_named_and_stalls_nobody_for_long() {
         other.batch_execute("INSERT INTO visits VALUES (1)").unwrap();
         writes += 1;
     }
-    switch.wait().exits(1).says("application report").says("the source takes writes");
+    switch.wait().exits(1).says("report").says("the source takes writes");
     assert!(writes > 10, "only {writes} writes passed");
 
     let mut switch = fixture.spawn("switch", &["--timeout", "60s"], &[]);
