@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use segue_core::{Error, Result};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -18,10 +18,13 @@ pub struct SpecFile {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct TableSpec {
+    #[serde(deserialize_with = "text", skip_serializing_if = "Option::is_none")]
     pub rename: Option<String>,
-    #[serde(rename = "where")]
+    #[serde(rename = "where", deserialize_with = "text", skip_serializing_if = "Option::is_none")]
     pub filter: Option<String>,
+    #[serde(deserialize_with = "text", skip_serializing_if = "Option::is_none")]
     pub select: Option<String>,
+    #[serde(deserialize_with = "text", skip_serializing_if = "Option::is_none")]
     pub create: Option<String>,
     /// By the names that `select` gives them, or else the source's.
     pub columns: BTreeMap<String, ColumnSpec>,
@@ -30,8 +33,9 @@ pub struct TableSpec {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ColumnSpec {
+    #[serde(deserialize_with = "text", skip_serializing_if = "Option::is_none")]
     pub rename: Option<String>,
-    #[serde(rename = "type")]
+    #[serde(rename = "type", deserialize_with = "text", skip_serializing_if = "Option::is_none")]
     pub type_name: Option<String>,
     /// For any value that the target's column cannot hold.
     pub unfit: Option<SetNull>,
@@ -49,13 +53,18 @@ pub enum Strip {
     Strip,
 }
 
+/// A key without a value is a mistake, and must not pass for a key that is left out.
+fn text<'de, D: Deserializer<'de>>(value: D) -> Result<Option<String>, D::Error> {
+    Option::deserialize(value).map(|text| text.or(Some(String::new())))
+}
+
 impl SpecFile {
     pub const MOST_BYTES: u64 = 4 << 20;
 
     pub fn parse(file: &[u8]) -> Result<Self> {
         let spec: Option<Self> =
             serde_saphyr::from_reader(file).map_err(|error| Error::usage(error.to_string()))?;
-        let spec = spec.unwrap_or_default();
+        let spec = spec.ok_or_else(|| Error::usage("it is empty").hint("leave out -f"))?;
         for (name, table) in &spec.tables {
             let of_columns = table.columns.values().flat_map(|it| [&it.rename, &it.type_name]);
             let own = [&table.rename, &table.filter, &table.select, &table.create];

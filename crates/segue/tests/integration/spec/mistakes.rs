@@ -36,6 +36,8 @@ fn each_mistake_is_named() {
         ("zero_dates: null-them", 2, "set-null"),
         ("tables:\n  t: {where: n > 1}\n  t: {rename: u}", 2, "line 3"),
         ("tables: {t: {where: ' '}}", 2, "empty"),
+        ("tables:\n  t:\n    where:\n", 2, "empty"),
+        ("# nothing\n", 2, "empty"),
         ("tables: {t: {where: n IN (SELECT 1)}}", 2, "a query"),
         ("tables: {t: {where: 1) OR (1}}", 2, "parentheses"),
         ("tables: {t: {select: 'id, n + 1'}}", 2, "AS name"),
