@@ -151,6 +151,8 @@ fn write_file(path: &Path, text: &str, mode: u32) {
 fn progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere() {
     for on_terminal in [true, false] {
         let fixture = shop();
+        // The gate holds only the first chunk, so there must be no other.
+        fixture.source.execute("DROP TABLE visits");
         let gate = Gate::at("copy.chunk.before");
         let mut copy = gate.hold(|rules| {
             let mut command = fixture.segue.command();
