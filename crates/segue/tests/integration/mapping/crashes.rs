@@ -21,6 +21,7 @@ fn a_killed_move_loses_nothing(source: Engine, target: Engine) {
     ] {
         kill_at(point, |rules| fixture.start_move(&options, rules));
     }
+    fixture.stream(&options).kill();
     kill_at("switch.open.after", |rules| fixture.spawn("switch", &["--verify"], rules));
     let _worker = fixture.stream(&options);
     writers.wait_for_more_on(Side::Target, 20);
