@@ -1,7 +1,7 @@
 //! A move between engines loses no acknowledged write, wherever its worker dies.
 
 use segue_testkit::Engine::{self, MySql, Postgres, Sqlite};
-use segue_testkit::{Side, Workload, assert_equal_tables};
+use segue_testkit::{AnyDatabase, Side, Workload, assert_equal_tables};
 
 use super::engines;
 use crate::failpoints::kill_at;
@@ -22,6 +22,9 @@ fn a_killed_move_loses_nothing(source: Engine, target: Engine) {
         kill_at(point, |rules| fixture.start_move(&options, rules));
     }
     fixture.stream(&options).kill();
+    if target == Postgres {
+        fixture.target.execute("GRANT ALL ON ALL TABLES IN SCHEMA public TO app");
+    }
     kill_at("switch.open.after", |rules| fixture.spawn("switch", &["--verify"], rules));
     let _worker = fixture.stream(&options);
     writers.wait_for_more_on(Side::Target, 20);
