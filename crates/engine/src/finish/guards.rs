@@ -5,7 +5,7 @@ use segue_core::{Error, FenceRecord, Finding, Result, Role};
 use super::CompleteOptions;
 use crate::Workflow;
 use crate::load::steps::begun;
-use crate::retry::LOST_SIDE;
+use crate::retry::{LOST_SIDE, patiently};
 use crate::state::{self, Setup, TableLoad, TableRecord};
 use crate::workflow::fence;
 
@@ -38,7 +38,7 @@ impl Workflow {
         if self.fence_if_any(Role::Source).await?.is_none_or(|record| record.completed) {
             return Ok(Vec::new());
         }
-        let (tables, mut findings) = (self.source.tables().await?, Vec::new());
+        let (tables, mut findings) = (patiently(|| self.source.tables()).await?, Vec::new());
         for table in fence(&*self.source)?.unenclosed(&tables).await? {
             if self.source.has_rows(table).await? {
                 findings.push(Finding::choice(
@@ -119,7 +119,9 @@ impl Workflow {
             )
             .hint("drop them by hand"));
         }
-        Ok(self.planner.drop_source_steps().await?.into_iter().map(|step| step.label).collect())
+        // A worker may be changing the closed side's helper objects just now.
+        let steps = patiently(|| self.planner.drop_source_steps()).await?;
+        Ok(steps.into_iter().map(|step| step.label).collect())
     }
 
     /// What `abort` would drop or empty on the target.
