@@ -22,6 +22,8 @@ const PREFIXES: &[(&str, &[&str])] = &[
     ("mysql-8.0", &["mysql-server 8.0.*", "mysql-client 8.0.*"]),
     ("mysql-8.4", &["mysql-server 8.4.*", "mysql-client 8.4.*"]),
     ("mysql-9", &["mysql-server 9.*", "mysql-client 9.*"]),
+    ("mongodb-6", &["mongodb 6.*"]),
+    ("mongodb-8", &["mongodb 8.0.*", "mongo-tools 100.*"]),
 ];
 
 /// Written last, so that an interrupted installation is done again.

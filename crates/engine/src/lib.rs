@@ -3,6 +3,7 @@
 mod activity;
 mod copy;
 mod failpoint;
+pub mod feed;
 mod finish;
 mod jobs;
 mod load;

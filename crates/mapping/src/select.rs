@@ -92,7 +92,7 @@ fn read_item(select: &str, item: &[TokenWithSpan], engine: Engine) -> Result<Ite
 /// The tokens that are not blank, once they are known to be one closed piece about one row.
 fn tokens(sql: &str, engine: Engine) -> Result<Vec<TokenWithSpan>> {
     let dialect: &dyn Dialect = match engine {
-        Engine::Postgres => &PostgreSqlDialect {},
+        Engine::Postgres | Engine::Mongo => &PostgreSqlDialect {},
         Engine::MySql => &MySqlDialect {},
         Engine::Sqlite => &SQLiteDialect {},
     };

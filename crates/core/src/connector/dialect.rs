@@ -11,6 +11,7 @@ pub enum Engine {
     /// MariaDB too.
     MySql,
     Sqlite,
+    Mongo,
 }
 
 impl fmt::Display for Engine {
@@ -19,6 +20,7 @@ impl fmt::Display for Engine {
             Self::Postgres => "PostgreSQL",
             Self::MySql => "MySQL",
             Self::Sqlite => "SQLite",
+            Self::Mongo => "MongoDB",
         })
     }
 }

@@ -27,6 +27,11 @@ pub trait Fence: Send + Sync {
         timeouts: FenceTimeouts,
     ) -> Result<Option<Box<dyn FenceChange>>>;
 
+    /// The row writes that would pass it although it is closed, and why, as a sentence.
+    async fn leak(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// Describes the transactions that have written to fenced tables and are still open.
     async fn open_writers(&self) -> Result<Vec<String>>;
 

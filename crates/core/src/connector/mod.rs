@@ -1,5 +1,6 @@
 //! What the engine needs from a database. Methods are called once a batch, never once a row.
 
+mod broker;
 mod capture;
 mod catalog;
 mod design;
@@ -10,6 +11,10 @@ mod planner;
 mod read;
 mod write;
 
+pub use broker::{
+    Broker, Consumer, Fetched, Message, Outgoing, Partition, Producer, Receipt, TopicShape,
+    partition_of,
+};
 pub use capture::{Acknowledge, Capture, Changes, LogUsage, Truncated, Truncations};
 pub use catalog::{Catalog, Split};
 pub use design::{Designer, Examination, Habits, Rehearsal};

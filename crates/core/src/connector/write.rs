@@ -5,6 +5,11 @@ use crate::{Counter, Epoch, Part, Position, Result, Rows, Table, TableChanges, T
 /// Writing to a database, and the workflow's state that is kept there beside the data.
 #[async_trait]
 pub trait Store {
+    /// Whether the account can only read and follow the log, so that nothing can be kept here.
+    async fn is_read_only(&self) -> Result<bool> {
+        Ok(false)
+    }
+
     /// The epoch in force, or `None` if there is none.
     async fn epoch(&self) -> Result<Option<Epoch>>;
 
@@ -91,6 +96,9 @@ pub trait Writer: Send {
 
     /// Moves the counters that exist here to the given values plus `headroom` steps, never back.
     fn advance(&mut self, counters: &[Counter], headroom: u32);
+
+    /// A stored value. If it exists, no other writer can lock or change it before this one commits.
+    async fn locked_value(&mut self, key: &str) -> Result<Option<String>>;
 
     fn put(&mut self, key: &str, value: &str);
 

@@ -130,6 +130,14 @@ impl Writer for MySqlWriter {
         self.counters = (!counters.is_empty()).then(|| (counters.to_vec(), headroom));
     }
 
+    async fn locked_value(&mut self, key: &str) -> Result<Option<String>> {
+        let script = self.transaction.script();
+        script.begin(&format!("SELECT value FROM {} WHERE name = ", self.db.helpers.state));
+        script.binary(key.as_bytes()).push(" FOR UPDATE");
+        let outcome = self.transaction.flush().await?.pop().unwrap_or_default();
+        Ok(outcome.rows.first().map(|row| row.text(0).to_owned()))
+    }
+
     fn put(&mut self, key: &str, value: &str) {
         let script = self.transaction.script();
         script.begin(&format!("REPLACE INTO {} VALUES (", self.db.helpers.state));

@@ -152,6 +152,12 @@ impl Writer for PostgresWriter {
         advance_counters(self.transaction(), counters, headroom);
     }
 
+    async fn locked_value(&mut self, key: &str) -> Result<Option<String>> {
+        self.flush().await?;
+        let sql = format!("SELECT value FROM {} WHERE key = $1 FOR UPDATE", self.helpers.state);
+        self.session.value(&sql, &[key]).await
+    }
+
     fn put(&mut self, key: &str, value: &str) {
         let sql = format!(
             "INSERT INTO {} VALUES ($1, $2) ON CONFLICT (key) DO UPDATE SET value = excluded.value",

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use rusqlite::Connection;
+use rusqlite::{Connection, OptionalExtension};
 use segue_core::{
     Counter, Epoch, Error, Frame, Load, PACKED, Part, Result, Row, Rows, Table, TableChanges,
     TableId, Writer,
@@ -138,6 +138,15 @@ impl Writer for SqliteWriter {
 
     fn advance(&mut self, counters: &[Counter], headroom: u32) {
         self.queued.push(Queued::Advance(counters.to_vec(), headroom));
+    }
+
+    async fn locked_value(&mut self, key: &str) -> Result<Option<String>> {
+        let sql = format!("SELECT value FROM {} WHERE key = ?1", self.database.helpers.state);
+        let key = key.to_owned();
+        self.run(move |connection, _| {
+            Ok(connection.query_row(&sql, [key], |row| row.get(0)).optional()?)
+        })
+        .await
     }
 
     fn put(&mut self, key: &str, value: &str) {

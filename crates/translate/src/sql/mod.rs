@@ -82,7 +82,7 @@ pub fn translate(
 
 fn dialect(engine: Engine) -> &'static dyn Dialect {
     match engine {
-        Engine::Postgres => &PostgreSqlDialect {},
+        Engine::Postgres | Engine::Mongo => &PostgreSqlDialect {},
         Engine::MySql => &MySqlDialect {},
         Engine::Sqlite => &SQLiteDialect {},
     }

@@ -1,0 +1,40 @@
+//! Workflows that run one way and move no traffic, because one end is Kafka or has no log.
+
+use async_trait::async_trait;
+use segue_core::{Plan, Result};
+
+use crate::{Activity, Status, VerifyReport};
+
+/// The caller retries transient errors, and holds the workflow's lease for all that writes.
+#[async_trait]
+pub trait Feed: Send + Sync {
+    /// Of the source and the target, without any secret.
+    fn addresses(&self) -> [String; 2];
+
+    fn activity(&self) -> &Activity;
+
+    /// Reports every problem, unreachable servers too, and changes nothing.
+    async fn check(&self) -> Result<Plan>;
+
+    /// Whether either end holds progress of this workflow, so that it needs no check.
+    async fn has_started(&self) -> Result<bool>;
+
+    /// Starts or resumes. Returns when a single run is done, and may be dropped at any time.
+    async fn run(&self) -> Result<()>;
+
+    /// Returns once the target holds all that was committed before the call, while `run` runs.
+    async fn wait(&self) -> Result<()>;
+
+    /// Compares both ends while `run` runs, or fails and says why they cannot be compared.
+    async fn verify(&self, repair: bool) -> Result<VerifyReport>;
+
+    /// Only reads.
+    async fn status(&self) -> Status;
+
+    /// The tables or topics that this workflow created.
+    async fn created(&self) -> Result<Vec<String>>;
+
+    /// Frees the source and removes the progress, and what was `created` too unless `keep_data`.
+    /// Can be repeated. Returns what had to stay, each with the reason.
+    async fn end(&self, keep_data: bool) -> Result<Vec<String>>;
+}

@@ -1,0 +1,1 @@
+//! Debezium's JSON messages, written and read. Nothing here does I/O.

@@ -1,0 +1,1 @@
+//! Apache Kafka as a [`Broker`](segue_core::Broker).
