@@ -4,9 +4,11 @@
 //! return errors, and whatever they start ends with the test process, however that ends.
 
 mod any;
+mod daemon;
 mod database;
 mod drivers;
 mod judge;
+pub mod mongo;
 pub mod mysql;
 mod process;
 mod relay;

@@ -12,6 +12,7 @@ mod hooks;
 mod lifecycle;
 mod mapping;
 mod memory;
+mod mongo;
 mod mysql;
 mod mysql_proxy;
 mod outages;

@@ -50,13 +50,18 @@ impl Fixture {
 impl<D: AnyDatabase> Fixture<D> {
     /// For any engine. Sides of two engines are given as `Box<dyn AnyDatabase>`.
     pub fn of(source: D, target: D) -> Self {
-        static NEXT: AtomicU32 = AtomicU32::new(1);
-        let name = format!("move_{}", NEXT.fetch_add(1, Ordering::Relaxed));
-        Self { name, segue: segue(), from: source.url(), to: target.url(), source, target }
+        let (from, to) = (source.url(), target.url());
+        Self::with_urls(source, target, from, to)
     }
 }
 
 impl<D> Fixture<D> {
+    pub fn with_urls(source: D, target: D, from: String, to: String) -> Self {
+        static NEXT: AtomicU32 = AtomicU32::new(1);
+        let name = format!("move_{}", NEXT.fetch_add(1, Ordering::Relaxed));
+        Self { name, segue: segue(), from, to, source, target }
+    }
+
     /// Runs `check` or `copy`, which take the URLs and no name.
     #[track_caller]
     pub fn once(&self, command: &str, options: &[&str]) -> Output {

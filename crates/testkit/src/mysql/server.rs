@@ -1,8 +1,6 @@
 //! A running or stopped server.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -10,11 +8,10 @@ use ::mysql::{Conn, OptsBuilder};
 use tempfile::TempDir;
 
 use super::{Account, Database, Flavour, ServerBuilder, run_all};
-use crate::process::{Signal, send};
-use crate::scratch::{Watched, read_log};
+use crate::daemon::Daemon;
+use crate::scratch::read_log;
 use crate::server::port::Port;
 use crate::server::tls;
-use crate::wait::{DEADLINE, poll};
 
 /// A handle to a server on a loopback port. The last handle to go stops and deletes it.
 #[derive(Clone)]
@@ -127,19 +124,16 @@ impl Server {
     /// Like `start`, with more options for this run.
     pub fn start_with(&self, options: &[&str]) {
         self.daemon().get_or_insert_with(|| {
-            let log = File::options().create(true).append(true).open(self.folder().join("log"));
-            let child = (self.flavour().server_program("mysqld"))
-                .args(&self.0.options)
-                .args(options)
-                .stdin(Stdio::null())
-                .stdout(Stdio::null())
-                .stderr(log.expect("open the log"))
-                .spawn()
-                .expect("start mysqld, from a folder that the server's user can read");
-            let mut daemon = Daemon { _watched: Watched::new(&child, "KILL"), child };
+            let mut command = self.flavour().server_program("mysqld");
+            command.args(&self.0.options).args(options);
+            let mut daemon = Daemon::spawn(&mut command, &self.folder().join("log"));
             let answers = || self.connect(Account::Root, None).is_ok();
-            poll(DEADLINE, || daemon.has_exited() || answers());
-            assert!(answers(), "{:?} did not start:\n{}", self.flavour(), self.log());
+            assert!(
+                daemon.comes_up(answers),
+                "{:?} did not start:\n{}",
+                self.flavour(),
+                self.log()
+            );
             daemon
         });
     }
@@ -147,9 +141,8 @@ impl Server {
     /// A clean shutdown, which takes seconds.
     #[track_caller]
     pub fn stop(&self) {
-        if let Some(mut daemon) = self.daemon().take() {
-            send(&daemon.child, Signal::Terminate);
-            assert!(poll(DEADLINE, || daemon.has_exited()), "it did not stop:\n{}", self.log());
+        if let Some(daemon) = self.daemon().take() {
+            assert!(daemon.stops(), "it did not stop:\n{}", self.log());
         }
     }
 
@@ -170,24 +163,5 @@ impl Server {
 
     fn folder(&self) -> &Path {
         self.0.folder.path()
-    }
-}
-
-/// Killed when dropped.
-struct Daemon {
-    child: Child,
-    _watched: Watched,
-}
-
-impl Daemon {
-    fn has_exited(&mut self) -> bool {
-        !matches!(self.child.try_wait(), Ok(None))
-    }
-}
-
-impl Drop for Daemon {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
     }
 }

@@ -2,6 +2,7 @@
 
 mod engines;
 mod judges;
+mod mongo;
 mod processes;
 mod servers;
 mod workload;
