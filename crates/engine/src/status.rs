@@ -29,6 +29,8 @@ pub enum Stage {
 #[derive(Debug, Serialize)]
 pub struct Status {
     pub stage: Stage,
+    /// Whether it is a [`Feed`](crate::feed::Feed), which moves no traffic.
+    pub one_way: bool,
     pub writable: Option<Role>,
     pub source: SideStatus,
     pub target: SideStatus,
@@ -84,20 +86,33 @@ impl SideStatus {
     }
 }
 
-impl Workflow {
-    /// The status of a workflow that has ended, for which no database is asked.
-    pub fn ended_status(&self, stage: Stage) -> Status {
-        Status {
+impl Status {
+    /// Of a feed between two addresses, with nothing known but the stage.
+    pub fn one_way(stage: Stage, [source, target]: [String; 2]) -> Self {
+        Self {
             stage,
-            writable: Some(if stage == Stage::Completed { Role::Target } else { Role::Source }),
-            source: SideStatus::unread(self.source.address()),
-            target: SideStatus::unread(self.target.address()),
+            one_way: true,
+            writable: None,
+            source: SideStatus::unread(source),
+            target: SideStatus::unread(target),
             lag_bytes: None,
             lag: None,
             way_back: false,
             tables: Vec::new(),
             verification: None,
         }
+    }
+}
+
+impl Workflow {
+    pub fn addresses(&self) -> [String; 2] {
+        [self.source.address(), self.target.address()]
+    }
+
+    /// The status of a workflow that has ended, for which no database is asked.
+    pub fn ended_status(&self, stage: Stage) -> Status {
+        let writable = Some(if stage == Stage::Completed { Role::Target } else { Role::Source });
+        Status { one_way: false, writable, ..Status::one_way(stage, self.addresses()) }
     }
 
     pub async fn status(&self) -> Status {

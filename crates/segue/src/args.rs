@@ -29,6 +29,8 @@ pub enum Command {
     Check {
         #[command(flatten)]
         databases: Databases,
+        #[command(flatten)]
+        cursor: CursorArgs,
         /// Check for `copy`, which needs only read access on the source
         #[arg(long)]
         copy: bool,
@@ -47,6 +49,8 @@ pub enum Command {
         databases: Databases,
         #[command(flatten)]
         tuning: TuningArgs,
+        #[command(flatten)]
+        cursor: CursorArgs,
         #[command(flatten)]
         route: RouteArgs,
         #[command(flatten)]
@@ -161,7 +165,7 @@ pub struct ProxyArgs {
 
 #[derive(Args)]
 pub struct Databases {
-    /// The source: postgres://user@host/shop, mysql://user@host/shop or sqlite:shop.db
+    /// The source: postgres://user@host/shop, mysql://…, mongodb://…, kafka://… or sqlite:shop.db
     #[arg(long, value_name = "URL")]
     pub from: String,
     /// The target; the database is created if it does not exist
@@ -189,6 +193,21 @@ pub struct TuningArgs {
     /// How much of a table is copied in one transaction
     #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = chunk_size)]
     pub chunk_bytes: u64,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Sources without a log")]
+pub struct CursorArgs {
+    /// Follow this growing field instead of the log; deletes cannot be seen this way
+    #[arg(long, value_name = "FIELD")]
+    pub cursor: Option<String>,
+    /// Read again on this schedule: five cron fields, or six with seconds first [default: once]
+    #[arg(long, value_name = "CRON", requires = "cursor")]
+    pub schedule: Option<String>,
+    /// How many rows are read between two stored positions
+    #[arg(long, value_name = "ROWS", default_value_t = 10_000, requires = "cursor")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=1 << 40))]
+    pub chunk_size: u64,
 }
 
 /// An empty command removes the stored one.
@@ -224,6 +243,12 @@ pub struct SwitchArgs {
     /// Give up the way back: do not stream changes to the side that writes leave
     #[arg(long)]
     pub no_reverse: bool,
+    /// Give your word that nothing writes to a side that Segue cannot fence
+    #[arg(long)]
+    pub writers_stopped: bool,
+    /// Give the other side this PostgreSQL slot, starting exactly at the switch
+    #[arg(long, value_name = "NAME")]
+    pub carry_slot: Vec<String>,
     /// Report what would stop the switch; move nothing
     #[arg(long)]
     pub dry_run: bool,

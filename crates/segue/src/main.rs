@@ -3,11 +3,13 @@
 mod args;
 mod commands;
 mod connect;
+mod feeds;
 mod host;
 mod output;
 mod request;
 mod stored;
 mod traffic;
+mod work;
 
 use std::process::ExitCode;
 

@@ -54,10 +54,8 @@ pub async fn send<T: DeserializeOwned>(
         } else if (!matches!(request, Request::Wait) || began.elapsed() > WORKER_START_GRACE)
             && let Some(lease) = stored.try_lease().await?
         {
-            let workflow = crate::connect::workflow(&stored.name, &stored.spec().await?)?;
-            break Host::new(stored, workflow, None, None)
-                .serve(lease, output, Some(request))
-                .await?;
+            let host = Host::new(stored, &stored.spec().await?, None, None)?;
+            break host.serve(lease, output, Some(request)).await?;
         }
         tokio::time::sleep(POLL_INTERVAL).await;
     };

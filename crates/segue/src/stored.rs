@@ -11,7 +11,7 @@ use segue_mapping::SpecFile;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::args::{Databases, TuningArgs};
+use crate::args::{CursorArgs, Databases, TuningArgs};
 use crate::connect;
 
 pub trait Entry: Serialize + DeserializeOwned + Sync {
@@ -26,9 +26,24 @@ pub struct Spec {
     pub file: SpecFile,
     pub accepted: Accepted,
     pub tuning: Tuning,
+    pub cursor: Option<CursorSpec>,
     pub route: Option<WorkflowName>,
     /// Of the source and the target.
     pub replicas: [Vec<Replica>; 2],
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct CursorSpec {
+    pub field: String,
+    /// `None` runs once.
+    pub schedule: Option<String>,
+    pub chunk_rows: u64,
+}
+
+impl From<CursorArgs> for Option<CursorSpec> {
+    fn from(CursorArgs { cursor, schedule, chunk_size }: CursorArgs) -> Self {
+        cursor.map(|field| CursorSpec { field, schedule, chunk_rows: chunk_size })
+    }
 }
 
 impl Entry for Spec {
@@ -45,9 +60,22 @@ impl Spec {
             selection: Selection::parse(&databases.tables, &databases.exclude_tables)?,
             accepted: Accepted(databases.accept.into_iter().collect()),
             tuning: Tuning { jobs, chunk_bytes },
+            cursor: None,
             route: None,
             replicas: Default::default(),
         })
+    }
+
+    /// Whether the same rows go into the same shapes. The rest may change between runs.
+    pub fn moves_the_same_as(&self, other: &Self) -> bool {
+        let field = |spec: &Self| spec.cursor.as_ref().map(|cursor| cursor.field.clone());
+        self.selection == other.selection
+            && self.file.shape() == other.file.shape()
+            && field(self) == field(other)
+    }
+
+    pub fn is_single_run(&self) -> bool {
+        self.cursor.as_ref().is_some_and(|cursor| cursor.schedule.is_none())
     }
 
     pub fn client_replicas(&self) -> Result<[Vec<Replica>; 2]> {

@@ -1,8 +1,11 @@
 //! Workflows that run one way and move no traffic, because one end is Kafka or has no log.
 
+mod feeder;
+
 use async_trait::async_trait;
 use segue_core::{Plan, Result};
 
+pub use self::feeder::Feeder;
 use crate::{Activity, Status, VerifyReport};
 
 /// The caller retries transient errors, and holds the workflow's lease for all that writes.

@@ -28,6 +28,10 @@ pub struct SwitchOptions {
     /// Whether changes are to flow back afterwards.
     pub way_back: bool,
     pub accepted: Accepted,
+    /// The user's word that nothing writes where the fence cannot hold.
+    pub writers_stopped: bool,
+    /// Other consumers' places in the log, which the other side is to get.
+    pub carried_slots: Vec<String>,
 }
 
 impl SwitchOptions {

@@ -36,6 +36,9 @@ pub async fn admit(
     if change.moves_writes() {
         let (tables, planner) = (writable_tables(&pairs), &workflow.planner);
         findings.extend(planner.check_switch(change.direction, &tables, options.way_back).await?);
+        if !options.writers_stopped {
+            findings.extend(term.from.fence()?.leak().await?.map(|leak| unfenced(term, &leak)));
+        }
         if options.way_back && !workflow.mapping.is_identity() {
             findings.extend(irreversible(term, &pairs).await?);
         }
@@ -84,6 +87,16 @@ pub async fn prepare(
         }
     }
     Ok(Some(pause))
+}
+
+fn unfenced(term: &Term, leak: &str) -> Finding {
+    let role = term.from.role;
+    let remedy = format!(
+        "stop all that writes to the {role}, and say so with --writers-stopped; \
+         what is written there afterwards is lost"
+    );
+    let message = format!("the {role} cannot be fenced: {leak}");
+    Finding::new(Severity::Blocker, "unfenced", message, remedy)
 }
 
 async fn irreversible(term: &Term, pairs: &[Pair]) -> Result<Vec<Finding>> {

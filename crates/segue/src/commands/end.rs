@@ -2,14 +2,15 @@
 
 use std::io::IsTerminal;
 
-use segue_core::{Accepted, Error, Result};
+use segue_core::{Accepted, Error, Job, Result};
 use segue_engine::{Aborted, CompleteOptions, refusal};
 use serde_json::json;
 
-use crate::connect;
+use crate::host::{ended, one_way};
 use crate::output::{Exit, Output};
 use crate::request::{Request, send};
 use crate::stored::{Ending, Stored};
+use crate::work::Work;
 
 pub async fn complete(
     stored: &Stored,
@@ -20,7 +21,9 @@ pub async fn complete(
 ) -> Result<Exit> {
     let (name, spec) = (&stored.name, stored.spec().await?);
     let ending = stored.get::<Ending>().await?;
-    let workflow = connect::workflow(name, &spec)?;
+    let Work::Move(workflow) = Work::new(name, &spec, Job::Move)? else {
+        return complete_feed(stored, options, output).await;
+    };
     if ending.is_none() && !options.source_gone {
         workflow.may_complete(options, false).await?;
         let accepted = Accepted(accept.into_iter().collect());
@@ -50,18 +53,43 @@ pub async fn complete(
     Ok(Exit::Done)
 }
 
+async fn complete_feed(stored: &Stored, options: CompleteOptions, output: &Output) -> Result<Exit> {
+    let name = &stored.name;
+    if options.drop_source {
+        return Err(one_way(stored, "drop its source"));
+    }
+    let ending = stored.get::<Ending>().await?;
+    if ending.is_none() && !options.source_gone {
+        let remedy =
+            format!("to end it without what is still to come: segue abort {name} --keep-data");
+        send::<()>(stored, output, Request::Wait).await.map_err(|error| error.or_hint(remedy))?;
+    }
+    if !matches!(ending, Some(Ending::Completed)) {
+        send::<()>(stored, output, Request::Complete(options)).await?;
+    }
+    let result = json!({"workflow": name, "outcome": "completed", "dropped": []});
+    output.result(&result, || format!("workflow {name} is completed"));
+    Ok(Exit::Done)
+}
+
 pub async fn abort(stored: &Stored, keep_data: bool, yes: bool, output: &Output) -> Result<Exit> {
     let name = &stored.name;
-    let workflow = connect::workflow(name, &stored.spec().await?)?;
+    let work = Work::new(name, &stored.spec().await?, Job::Move)?;
     if let Some(ending @ (Ending::Completed | Ending::Completing(_))) = stored.get().await? {
-        return Err(crate::host::ended(stored, ending));
+        return Err(ended(stored, ending));
     }
-    workflow.may_abort(keep_data).await?;
-    let listed = if keep_data { Ok(Vec::new()) } else { workflow.abort_drops().await };
+    if let Work::Move(workflow) = &work {
+        workflow.may_abort(keep_data).await?;
+    }
+    let listed = match &work {
+        _ if keep_data => Ok(Vec::new()),
+        Work::Move(workflow) => workflow.abort_drops().await,
+        Work::Feed(feed) => feed.created().await,
+    };
     let dropped = listed
         .unwrap_or_else(|_| vec!["all that Segue created there, if it can be reached".into()]);
     // Our own connections would keep the target database from being dropped.
-    drop(workflow);
+    drop(work);
     confirm("target", &dropped, yes).await?;
     let aborted: Aborted = send(stored, output, Request::Abort { keep_data }).await?;
     for kept in &aborted.kept {

@@ -19,15 +19,17 @@ pub async fn run(cli: Cli, output: &Output) -> Result<Exit> {
         Result::<_>::Ok(Stored { store: open_store(control).await?, name })
     };
     match cli.command {
-        Command::Check { databases, copy } => {
-            once::check(Spec::new(databases, None)?, copy, output).await
+        Command::Check { databases, cursor, copy } => {
+            let spec = Spec { cursor: cursor.into(), ..Spec::new(databases, None)? };
+            once::check(spec, copy, output).await
         }
         Command::Copy { databases, tuning } => {
             once::copy(Spec::new(databases, Some(tuning))?, output).await
         }
-        Command::Move { name, databases, tuning, route, hooks } => {
+        Command::Move { name, databases, tuning, cursor, route, hooks } => {
             let replicas = [route.source_replica, route.target_replica];
-            let spec = Spec { route: route.route, replicas, ..Spec::new(databases, Some(tuning))? };
+            let spec = Spec::new(databases, Some(tuning))?;
+            let spec = Spec { cursor: cursor.into(), route: route.route, replicas, ..spec };
             work::start(&stored(name).await?, spec, hooks, output).await
         }
         Command::Run { name, recopy, accept } => {

@@ -2,15 +2,17 @@
 
 use std::time::Duration;
 
-use segue_core::{Accepted, Direction, Error, Result, TrafficType};
+use segue_core::{Accepted, Direction, Error, Job, Result, TrafficType};
 use segue_engine::{SwitchOptions, SwitchReport, TrafficChange, VerifyReport};
 use serde_json::json;
 
 use crate::args::SwitchArgs;
+use crate::host::one_way;
 use crate::output::{Exit, Output, plan, verification};
 use crate::request::{Request, send};
 use crate::stored::{Ending, Spec, Stored};
 use crate::traffic::hooks;
+use crate::work::Work;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -56,17 +58,42 @@ pub async fn switch(
     direction: Direction,
     output: &Output,
 ) -> Result<Exit> {
-    let SwitchArgs { name, traffic, cells, verify, no_reverse, dry_run, timeout, accept, hooks } =
-        args;
+    let SwitchArgs {
+        name,
+        traffic,
+        cells,
+        verify,
+        no_reverse,
+        dry_run,
+        timeout,
+        accept,
+        hooks,
+        writers_stopped,
+        carry_slot,
+    } = args;
     let way_back = !no_reverse;
     let change = traffic_change(direction, traffic, cells)?;
     let moves_writes = change.moves_writes();
-    stored.spec().await?;
+    if let Work::Feed(_) = Work::new(&name, &stored.spec().await?, Job::Move)? {
+        return Err(one_way(stored, "move traffic"));
+    }
+    if !carry_slot.is_empty() && !moves_writes {
+        return Err(Error::usage("a slot moves with the writes").hint("add primary to --traffic"));
+    }
     if !dry_run {
         hooks::store(stored, hooks).await?;
     }
     let accepted = Accepted(accept.into_iter().collect());
-    let options = SwitchOptions { change, timeout, verify, dry_run, way_back, accepted };
+    let options = SwitchOptions {
+        change,
+        timeout,
+        verify,
+        dry_run,
+        way_back,
+        accepted,
+        writers_stopped,
+        carried_slots: carry_slot,
+    };
     let completed = matches!(stored.get().await?, Some(Ending::Completed));
     let report = match direction {
         Direction::Forward if completed => SwitchReport::unmoved(direction.to()),

@@ -1,11 +1,10 @@
 use std::time::Duration;
 
 use segue_control::Store;
-use segue_core::{Result, Role, WorkflowName};
+use segue_core::{Job, Result, Role, WorkflowName};
 use segue_engine::Stage;
 use serde_json::json;
 
-use crate::connect;
 use crate::output::route::RouteReport;
 use crate::output::status::{Report, WorkerReport};
 use crate::output::{Exit, Output};
@@ -15,6 +14,7 @@ use crate::traffic::Unsettled;
 use crate::traffic::membership::Membership;
 use crate::traffic::proxies::Proxies;
 use crate::traffic::routes::StoredRoute;
+use crate::work::Work;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 /// A frozen worker holds its lease for a while, and must not hang this command.
@@ -48,13 +48,13 @@ pub async fn show(
 }
 
 async fn report(stored: &Stored) -> Result<Report> {
-    let workflow = connect::workflow(&stored.name, &stored.spec().await?)?;
+    let work = Work::new(&stored.name, &stored.spec().await?, Job::Move)?;
     let ending = stored.get::<Ending>().await?;
-    let status = match ending {
-        Some(Ending::Completed | Ending::Completing(_)) => workflow.ended_status(Stage::Completed),
-        Some(Ending::Aborted | Ending::Aborting { .. }) => workflow.ended_status(Stage::Aborted),
-        None => workflow.status().await,
-    };
+    let ended = ending.map(|ending| match ending {
+        Ending::Completed | Ending::Completing(_) => Stage::Completed,
+        Ending::Aborted | Ending::Aborting { .. } => Stage::Aborted,
+    });
+    let status = work.status(ended).await;
     let mut worker = None;
     if let Some(holder) = stored.holder().await? {
         let reply =

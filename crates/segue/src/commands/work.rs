@@ -4,18 +4,18 @@ use std::time::Duration;
 
 use segue_control::Lease;
 use segue_core::{Error, Job, Plan, Result, Selection};
-use segue_engine::{CompleteOptions, Progress, Workflow, refusal};
+use segue_engine::{CompleteOptions, Progress, refusal};
 use serde_json::json;
 
 use crate::args::HookArgs;
-use crate::connect;
-use crate::host::{Host, stop_signal};
+use crate::host::{Host, RAN_TO_ITS_END, stop_signal};
 use crate::output::{Exit, Output, plan};
 use crate::request::Request;
 use crate::stored::{Ending, Spec, Stored};
 use crate::traffic::Unsettled;
 use crate::traffic::hooks::{self, Hooks};
 use crate::traffic::membership::Membership;
+use crate::work::Work;
 
 const STANDBY_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -25,20 +25,22 @@ pub async fn start(
     hooks: HookArgs,
     output: &Output,
 ) -> Result<Exit> {
-    let workflow = connect::workflow(&stored.name, &spec)?;
+    let work = Work::new(&stored.name, &spec, Job::Move)?;
     spec.client_replicas()?;
-    let was_live = earlier_spec(stored, &workflow).await?.is_some();
+    let was_live = earlier_spec(stored, &work, &spec).await?.is_some();
     let prepare = async {
         let lease = take_lease(stored).await?;
-        let earlier = earlier_spec(stored, &workflow).await?;
+        let earlier = earlier_spec(stored, &work, &spec).await?;
         if stored.get::<Ending>().await?.is_some() && (was_live || earlier.is_some()) {
             return Ok((lease, None));
         }
         spec.accepted.0.extend(earlier.iter().flat_map(|earlier| earlier.accepted.0.clone()));
         // A stored workflow is left to the worker, which waits for servers that are down.
-        let plan = if earlier.is_none() { begin(stored, &workflow, &spec).await? } else { None };
-        if earlier.is_none() || spec.replicas.iter().any(|replicas| !replicas.is_empty()) {
-            Membership::join(stored, &workflow, &spec).await?;
+        let plan = if earlier.is_none() { begin(stored, &work, &spec).await? } else { None };
+        if let Work::Move(workflow) = &work
+            && (earlier.is_none() || spec.replicas.iter().any(|replicas| !replicas.is_empty()))
+        {
+            Membership::join(stored, workflow, &spec).await?;
         } else if let Some(earlier) = earlier {
             spec.replicas = earlier.replicas;
         }
@@ -50,24 +52,17 @@ pub async fn start(
         prepared = prepare => prepared?,
         () = stop_signal() => return Ok(Exit::Done),
     };
-    let workflow = Workflow { accepted: spec.accepted, ..workflow };
-    hold(stored, Host::new(stored, workflow, plan, None), lease, output).await
+    drop(work);
+    hold(stored, Host::new(stored, &spec, plan, None)?, lease, output).await
 }
 
 /// The stored spec, unless its workflow was aborted. Fails if it is for other databases or shapes.
-async fn earlier_spec(stored: &Stored, workflow: &Workflow) -> Result<Option<Spec>> {
+async fn earlier_spec(stored: &Stored, work: &Work, asked: &Spec) -> Result<Option<Spec>> {
     let aborted = matches!(stored.get().await?, Some(Ending::Aborted));
     let Some(spec) = stored.get::<Spec>().await?.filter(|_| !aborted) else { return Ok(None) };
-    let earlier = connect::workflow(&stored.name, &spec)?;
-    let (from, to, name) = (earlier.source.address(), earlier.target.address(), &stored.name);
-    if (&from, &to, &spec.selection, spec.file.shape())
-        != (
-            &workflow.source.address(),
-            &workflow.target.address(),
-            &workflow.selection,
-            workflow.mapping.spec().shape(),
-        )
-    {
+    let addresses = Work::new(&stored.name, &spec, Job::Move)?.addresses();
+    if addresses != work.addresses() || !spec.moves_the_same_as(asked) {
+        let ([from, to], name) = (addresses, &stored.name);
         return Err(Error::failed(format!(
             "workflow {name} exists with other arguments: from {from} to {to}"
         ))
@@ -78,12 +73,12 @@ async fn earlier_spec(stored: &Stored, workflow: &Workflow) -> Result<Option<Spe
 
 /// Checks a workflow that is new to this control store, and frees its name. Returns its plan,
 /// unless the databases show that it has started elsewhere.
-async fn begin(stored: &Stored, workflow: &Workflow, spec: &Spec) -> Result<Option<Plan>> {
-    let progress = workflow.progress().await;
+async fn begin(stored: &Stored, work: &Work, spec: &Spec) -> Result<Option<Plan>> {
+    let progress = work.progress().await;
     let mut checked = None;
     if !matches!(progress, Ok(Progress::Started | Progress::Completed)) {
-        workflow.activity.begin("checking");
-        let plan = workflow.planner.plan(Job::Move, &spec.accepted).await?;
+        tracing::info!("checking");
+        let plan = work.plan(Job::Move).await?;
         plan::warn(&plan.findings);
         // The check says best why a server cannot be reached, but knows nothing of names in use.
         match (refusal(&plan.findings, &spec.accepted), &progress) {
@@ -123,8 +118,7 @@ pub async fn resume(
     };
     let mut spec = stored.spec().await?;
     spec.accepted.0.extend(accept);
-    let workflow = connect::workflow(&stored.name, &spec)?;
-    hold(stored, Host::new(stored, workflow, None, recopy), lease, output).await
+    hold(stored, Host::new(stored, &spec, None, recopy)?, lease, output).await
 }
 
 async fn take_lease(stored: &Stored) -> Result<Lease> {
@@ -142,8 +136,9 @@ async fn take_lease(stored: &Stored) -> Result<Lease> {
 }
 
 async fn hold(stored: &Stored, host: Host, lease: Lease, output: &Output) -> Result<Exit> {
+    let mut is_done = false;
     match stored.get::<Ending>().await? {
-        None => drop(host.serve(lease, output, None).await?),
+        None => is_done = host.serve(lease, output, None).await? == RAN_TO_ITS_END,
         Some(Ending::Completing(options)) => {
             drop(host.serve(lease, output, Some(Request::Complete(options))).await?)
         }
@@ -156,6 +151,12 @@ async fn hold(stored: &Stored, host: Host, lease: Lease, output: &Output) -> Res
     let (outcome, text) = match stored.get::<Ending>().await? {
         Some(Ending::Completed) => ("completed", format!("workflow {name} is completed")),
         Some(Ending::Aborted) => ("aborted", format!("workflow {name} was aborted")),
+        None if is_done => {
+            ("caught_up", format!("caught up; read what is new with: segue run {name}"))
+        }
+        _ if stored.spec().await?.cursor.is_some() => {
+            ("stopped", format!("stopped; resume with: segue run {name}"))
+        }
         _ => (
             "stopped",
             format!("stopped; the source keeps its log until you resume with: segue run {name}"),

@@ -1,7 +1,6 @@
 //! What `check` prints.
 
-use segue_core::{ColumnMapping, Finding, Phase, Plan, Severity, TableMapping};
-use segue_engine::Workflow;
+use segue_core::{Accepted, ColumnMapping, Finding, Phase, Plan, Severity, TableMapping};
 use serde::Serialize;
 
 use super::text;
@@ -45,11 +44,9 @@ pub fn warn(findings: &[Finding]) {
 }
 
 impl Report {
-    pub fn new(workflow: &Workflow, plan: &Plan) -> Self {
-        let judge = |finding: &Finding| Judged {
-            finding: finding.clone(),
-            stops: finding.stops(&workflow.accepted),
-        };
+    pub fn new([source, target]: [String; 2], accepted: &Accepted, plan: &Plan) -> Self {
+        let judge =
+            |finding: &Finding| Judged { finding: finding.clone(), stops: finding.stops(accepted) };
         let mut findings: Vec<_> = plan.findings.iter().map(judge).collect();
         findings.sort_by_key(|judged| (judged.stops, std::cmp::Reverse(judged.finding.severity)));
         let table = |table: &segue_core::Table| PlannedTable {
@@ -63,8 +60,8 @@ impl Report {
         let indexes = plan.steps.iter().filter(|step| step.phase == Phase::Indexes).count();
         Self {
             ok: !findings.iter().any(|judged| judged.stops),
-            source: workflow.source.address(),
-            target: workflow.target.address(),
+            source,
+            target,
             creates_target: plan.creates_target,
             tables: plan.tables.iter().map(table).collect(),
             mappings: plan.mappings.clone(),

@@ -53,6 +53,7 @@ impl Report {
             }
             (Stage::Switched, _) => vec!["complete"],
             _ if status.source.log_lost => vec!["abort"],
+            _ if status.one_way => vec!["wait", "complete", "abort"],
             (Stage::Preparing | Stage::Copying | Stage::Building, _) => vec!["wait", "abort"],
             (Stage::Streaming, _) if verified => vec!["wait", "verify", "switch", "abort"],
             (Stage::Streaming, _) => vec!["wait", "verify", "abort"],
@@ -106,7 +107,7 @@ impl Report {
             let bytes = status.lag_bytes.map(|lag| format!("{} of log", text::bytes(lag)));
             rows.extend(bytes.map(|lag| ("behind", lag)));
             rows.extend(status.lag.map(|lag| ("behind", text::count(lag.count, lag.unit))));
-            if self.is_reachable() {
+            if self.is_reachable() && !status.one_way {
                 rows.push(("verified", self.verification()));
             }
         }
@@ -141,6 +142,7 @@ impl Report {
 
     fn traffic(&self) -> String {
         let writes = match (self.status.writable, self.status.stage) {
+            _ if self.status.one_way => "none is moved, since this workflow runs one way",
             (Some(Role::Target), Stage::Completed) => "the target takes writes",
             (Some(Role::Target), _) if !self.is_reachable() => "the target takes writes",
             (Some(Role::Target), _) if self.status.way_back => {
@@ -166,6 +168,9 @@ impl Report {
 
     fn worker(&self) -> String {
         match &self.worker {
+            None if self.status.one_way && self.status.source.log_retained_bytes.is_none() => {
+                "none is running".to_owned()
+            }
             None => "none is running, so the log piles up".to_owned(),
             Some(WorkerReport { pid, activity: None }) => format!("process {pid} does not answer"),
             Some(WorkerReport { pid, activity: Some(activity) }) => {

@@ -1,0 +1,33 @@
+//! Picks the feed for a workflow that runs one way.
+
+use std::sync::Arc;
+
+use segue_core::{Error, Job, Result, WorkflowName};
+use segue_engine::feed::Feed;
+
+use crate::stored::Spec;
+
+fn is_kafka(url: &str) -> bool {
+    url.trim().starts_with("kafka:")
+}
+
+/// `None` for a move between two databases. A feed for [`Job::Copy`] ends once it has sent what
+/// the source holds. Opens no connection yet.
+pub fn feed(name: &WorkflowName, spec: &Spec, job: Job) -> Result<Option<Arc<dyn Feed>>> {
+    let _ = (name, job);
+    let unknown = |what: &str| Err(Error::usage(format!("Segue cannot {what}")));
+    match (is_kafka(&spec.from), is_kafka(&spec.to), &spec.cursor) {
+        (false, false, None) => Ok(None),
+        (true, true, _) => Err(Error::usage("the source and the target are both Kafka")
+            .hint("make one of them a database")),
+        (true, false, Some(_)) => {
+            Err(Error::usage("a topic is followed by its offsets").hint("leave out --cursor"))
+        }
+
+        (false, true, None) => unknown("publish"),
+
+        (true, false, None) => unknown("subscribe"),
+
+        (false, _, Some(_)) => unknown("follow a cursor"),
+    }
+}
