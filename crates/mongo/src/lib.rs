@@ -1,1 +1,70 @@
 //! MongoDB as a source and a target, on raw BSON and change streams.
+#![allow(dead_code)]
+
+mod address;
+mod batches;
+mod catalog;
+mod dialect;
+mod error;
+mod helpers;
+mod pending;
+mod row;
+mod server;
+mod session;
+
+use std::sync::Arc;
+
+use segue_core::{Capture, Database, Fence, Result, Role, Selection, WorkflowName};
+
+use crate::address::Address;
+use crate::helpers::Helpers;
+use crate::session::Clients;
+
+/// One MongoDB database, as one workflow sees it. Connects only when it is used.
+#[derive(Clone)]
+pub struct Mongo {
+    role: Role,
+    selection: Selection,
+    address: Arc<Address>,
+    helpers: Arc<Helpers>,
+    clients: Arc<Clients>,
+}
+
+impl Mongo {
+    pub fn new(
+        url: &str,
+        role: Role,
+        workflow: &WorkflowName,
+        selection: &Selection,
+    ) -> Result<Self> {
+        Ok(Self {
+            role,
+            selection: selection.clone(),
+            address: Arc::new(Address::parse(url, role)?),
+            helpers: Arc::new(Helpers::new(workflow)),
+            clients: Arc::default(),
+        })
+    }
+
+    fn name(&self) -> &str {
+        &self.address.database
+    }
+}
+
+impl Database for Mongo {
+    fn address(&self) -> String {
+        self.address.location.clone()
+    }
+
+    fn client_url(&self) -> String {
+        self.address.client_url.clone()
+    }
+
+    fn capture(&self) -> Option<&dyn Capture> {
+        None
+    }
+
+    fn fence(&self) -> Option<&dyn Fence> {
+        None
+    }
+}
