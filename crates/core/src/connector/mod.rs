@@ -3,6 +3,7 @@
 mod broker;
 mod capture;
 mod catalog;
+mod cursor;
 mod design;
 mod dialect;
 mod fence;
@@ -17,6 +18,7 @@ pub use broker::{
 };
 pub use capture::{Acknowledge, Capture, Changes, LogUsage, Truncated, Truncations};
 pub use catalog::{Catalog, Split};
+pub use cursor::{Cursor, Series, Span, no_cursor};
 pub use design::{Designer, Examination, Habits, Rehearsal};
 pub use dialect::{Dialect, Engine};
 pub use fence::{Fence, FenceChange, FenceTimeouts};

@@ -1,7 +1,7 @@
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use crate::{Key, Part, Result, Table, TransactionId};
+use crate::{Cursor, Key, Part, Result, Table, TransactionId};
 
 #[async_trait]
 pub trait Snapshots {
@@ -29,6 +29,11 @@ pub trait Reader: Send + Sync {
     /// The same rows in whatever format a server of this engine loads fastest.
     async fn rows(&self, table: &Table, part: &Part) -> Result<Box<dyn Rows>> {
         self.packed_rows(table, part).await
+    }
+
+    /// Reads `table` by `field`, which need not be among the columns that it lists.
+    fn cursor<'a>(&'a self, table: &'a Table, field: &'a str) -> Result<Box<dyn Cursor + 'a>> {
+        Err(crate::no_cursor(table, field))
     }
 
     /// `None` leaves it to the caller to hash the rows that it reads.

@@ -1,6 +1,7 @@
 //! Reading rows, at leisure or in a shared snapshot.
 
 mod cell;
+mod cursor;
 mod give_way;
 mod instant;
 mod seats;
@@ -11,12 +12,13 @@ use std::collections::VecDeque;
 use async_trait::async_trait;
 pub use cell::{cell_of, column_value, finish_cell, select_list};
 use segue_core::{
-    Error, PACKED, Part, Position, Reader, Result, Row, RowChunk, Rows, Snapshot, Snapshots, Table,
-    TransactionId,
+    Cursor, Error, PACKED, Part, Position, Reader, Result, Row, RowChunk, Rows, Snapshot,
+    Snapshots, Table, TransactionId,
 };
 pub use split::{read_bound, split};
 use tokio::task::JoinSet;
 
+use self::cursor::ByColumn;
 pub use self::give_way::give_way;
 use self::seats::{Seat, Seats};
 use crate::MySql;
@@ -49,6 +51,10 @@ impl Reader for Latest {
     async fn packed_rows(&self, table: &Table, part: &Part) -> Result<Box<dyn Rows>> {
         read(&self.0, Seat::alone(self.0.session().await?), table, part)
     }
+
+    fn cursor<'a>(&'a self, table: &'a Table, field: &'a str) -> Result<Box<dyn Cursor + 'a>> {
+        Ok(Box::new(ByColumn::new(&self.0, None, table, field)?))
+    }
 }
 
 struct Instant {
@@ -62,6 +68,10 @@ struct Instant {
 impl Reader for Instant {
     async fn packed_rows(&self, table: &Table, part: &Part) -> Result<Box<dyn Rows>> {
         read(&self.db, self.seats.take().await?, table, part)
+    }
+
+    fn cursor<'a>(&'a self, table: &'a Table, field: &'a str) -> Result<Box<dyn Cursor + 'a>> {
+        Ok(Box::new(ByColumn::new(&self.db, Some(&self.seats), table, field)?))
     }
 }
 
@@ -109,13 +119,17 @@ pub fn statements_for(
     Ok([script].into())
 }
 
-fn read(db: &MySql, mut seat: Seat, table: &Table, part: &Part) -> Result<Box<dyn Rows>> {
+/// The start of a query, up to a last condition, and the classes of the cells that it yields.
+fn select_rows(table: &Table) -> (String, Vec<Class>) {
     let (list, classes) = select_list(table);
     let filter = table.filter.as_deref().map_or("TRUE".to_owned(), enclosed);
-    let head = format!("SELECT {list} FROM {} WHERE {filter} AND ", qualified(&table.name));
+    (format!("SELECT {list} FROM {} WHERE {filter} AND ", qualified(&table.name)), classes)
+}
+
+fn read(db: &MySql, mut seat: Seat, table: &Table, part: &Part) -> Result<Box<dyn Rows>> {
+    let (head, classes) = select_rows(table);
     let queries = statements_for(seat.session(), &head, table, part, &Match::exact(table))?;
-    let watch = give_way(db, seat.session(), &table.name.name);
-    Ok(Box::new(Reading { watch, seat: Some(seat), queries, classes, is_reading: false }))
+    Ok(Reading::start(db, seat, table, queries, classes))
 }
 
 struct Reading {
@@ -125,6 +139,19 @@ struct Reading {
     queries: VecDeque<Script>,
     classes: Vec<Class>,
     is_reading: bool,
+}
+
+impl Reading {
+    fn start(
+        db: &MySql,
+        mut seat: Seat,
+        table: &Table,
+        queries: VecDeque<Script>,
+        classes: Vec<Class>,
+    ) -> Box<dyn Rows> {
+        let watch = give_way(db, seat.session(), &table.name.name);
+        Box::new(Self { watch, seat: Some(seat), queries, classes, is_reading: false })
+    }
 }
 
 #[async_trait]

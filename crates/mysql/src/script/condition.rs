@@ -144,7 +144,7 @@ impl Script {
         Ok(self)
     }
 
-    fn compare(
+    pub fn compare(
         &mut self,
         column: &Attribute,
         value: &str,

@@ -1,16 +1,18 @@
 //! Reading rows and digests, at the latest instant or in a shared snapshot.
 
+mod cursor;
 mod digest;
 mod give_way;
 
 use async_trait::async_trait;
 use segue_core::{
-    Buckets, Cell, Digest, Digester, Error, Key, PACKED, Part, Reader, Result, Row, RowChunk, Rows,
-    Snapshot, Snapshots, Table, TransactionId,
+    Buckets, Cell, Cursor, Digest, Digester, Error, Key, PACKED, Part, Reader, Result, Row,
+    RowChunk, Rows, Snapshot, Snapshots, Table, TransactionId,
 };
 use segue_pgclient::CopyChunk;
 use segue_wire::copy_text;
 
+use self::cursor::ByColumn;
 use self::give_way::give_way;
 use crate::Postgres;
 use crate::catalog::relation;
@@ -150,6 +152,10 @@ impl Reader for View {
         let query =
             format!("(SELECT {columns} FROM ONLY {name} t WHERE {part_holds} AND ({filter}\n))");
         self.copy_out(table, part, &query, PACKED).await
+    }
+
+    fn cursor<'a>(&'a self, table: &'a Table, field: &'a str) -> Result<Box<dyn Cursor + 'a>> {
+        Ok(Box::new(ByColumn::new(self, table, field)?))
     }
 
     fn digester(&self) -> Option<&dyn Digester> {

@@ -1,6 +1,7 @@
 //! Reading rows. SQLite cannot share a snapshot between connections, so one thread serves all the
 //! reads of a snapshot in turns, and a read whose consumer is busy holds up no other.
 
+mod cursor;
 pub mod query;
 
 use std::time::Duration;
@@ -10,11 +11,12 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use rusqlite::Connection;
 use segue_core::{
-    Error, PACKED, Part, Position, Reader, Result, Row, RowChunk, Rows, Snapshot, Snapshots, Table,
-    TransactionId,
+    Cursor, Error, Key, PACKED, Part, Position, Reader, Result, Row, RowChunk, Rows, Snapshot,
+    Snapshots, Table, TransactionId,
 };
 use tokio::sync::{mpsc, oneshot};
 
+use self::cursor::ByColumn;
 use crate::error::Outcome;
 use crate::sql::quote_ident;
 use crate::{Sqlite, capture, cell, journal};
@@ -30,12 +32,7 @@ impl Snapshots for Sqlite {
     }
 
     async fn snapshot(&self) -> Result<Box<dyn Snapshot>> {
-        let (requests, requested) = mpsc::unbounded_channel();
-        let (report, began) = oneshot::channel();
-        let (database, runtime) = (self.clone(), tokio::runtime::Handle::current());
-        std::thread::spawn(move || runtime.block_on(serve(&database, report, requested)));
-        let position = began.await.map_err(|_| ended())??;
-        Ok(Box::new(Instant { position, requests }))
+        Ok(Box::new(Instant::open(self).await?))
     }
 }
 
@@ -50,12 +47,35 @@ impl Reader for Latest {
     async fn packed_rows(&self, table: &Table, part: &Part) -> Result<Box<dyn Rows>> {
         self.0.snapshot().await?.packed_rows(table, part).await
     }
+
+    fn cursor<'a>(&'a self, table: &'a Table, field: &'a str) -> Result<Box<dyn Cursor + 'a>> {
+        Ok(Box::new(ByColumn::new(&self.0, None, table, field)?))
+    }
 }
 
 struct Instant {
+    database: Sqlite,
     /// The end of the log.
     position: Position,
     requests: mpsc::UnboundedSender<Request>,
+}
+
+impl Instant {
+    async fn open(database: &Sqlite) -> Result<Self> {
+        let (requests, requested) = mpsc::unbounded_channel();
+        let (report, began) = oneshot::channel();
+        let (served, runtime) = (database.clone(), tokio::runtime::Handle::current());
+        std::thread::spawn(move || runtime.block_on(serve(&served, report, requested)));
+        let position = began.await.map_err(|_| ended())??;
+        Ok(Self { database: database.clone(), position, requests })
+    }
+
+    /// Runs `sql` once with each packed row of `parameters`.
+    fn request(&self, sql: String, parameters: Vec<Key>) -> Result<Box<dyn Rows>> {
+        let (chunks, received) = mpsc::channel(CHUNKS_AHEAD);
+        self.requests.send(Request { sql, parameters, chunks }).map_err(|_| ended())?;
+        Ok(Box::new(Chunks(Some(received))))
+    }
 }
 
 impl Snapshot for Instant {
@@ -71,10 +91,14 @@ impl Snapshot for Instant {
 #[async_trait]
 impl Reader for Instant {
     async fn packed_rows(&self, table: &Table, part: &Part) -> Result<Box<dyn Rows>> {
-        let (chunks, received) = mpsc::channel(CHUNKS_AHEAD);
-        let request = Request { table: table.clone(), part: part.clone(), chunks };
-        self.requests.send(request).map_err(|_| ended())?;
-        Ok(Box::new(Chunks(Some(received))))
+        let condition =
+            query::condition(table, part).map_err(|fault| fault.classify(self.database.role))?;
+        let keys = if let Part::Keys(keys) = part { keys.clone() } else { vec![Key::default()] };
+        self.request(query::select(table, &quote_ident(&table.name.name), &condition), keys)
+    }
+
+    fn cursor<'a>(&'a self, table: &'a Table, field: &'a str) -> Result<Box<dyn Cursor + 'a>> {
+        Ok(Box::new(ByColumn::new(&self.database, Some(self), table, field)?))
     }
 }
 
@@ -100,8 +124,8 @@ impl Rows for Chunks {
 }
 
 struct Request {
-    table: Table,
-    part: Part,
+    sql: String,
+    parameters: Vec<Key>,
     chunks: mpsc::Sender<Delivery>,
 }
 
@@ -172,12 +196,9 @@ async fn give_way(
 }
 
 async fn read(connection: &Connection, request: &Request) -> Outcome<()> {
-    let Request { table, part, chunks } = request;
-    let sql = query::select(table, &quote_ident(&table.name.name), &query::condition(table, part)?);
-    let mut statement = connection.prepare_cached(&sql)?;
+    let Request { sql, parameters, chunks } = request;
+    let mut statement = connection.prepare_cached(sql)?;
     let width = statement.column_count();
-    let no_key = [Box::default()];
-    let keys = if let Part::Keys(keys) = part { &keys[..] } else { &no_key };
     let fresh = || Vec::with_capacity(CHUNK_BYTES + CHUNK_BYTES / 16);
     let (mut bytes, mut rows) = (fresh(), 0);
     let send = async |bytes: Vec<u8>, rows| {
@@ -186,7 +207,7 @@ async fn read(connection: &Connection, request: &Request) -> Outcome<()> {
         tokio::task::yield_now().await;
         Result::<()>::Ok(())
     };
-    for key in keys {
+    for key in parameters {
         cell::bind(&mut statement, Row(key))?;
         let mut found = statement.raw_query();
         while let Some(values) = found.next()? {
