@@ -6,7 +6,6 @@ use segue_core::{
 
 use crate::side::{Claim, Side};
 use crate::state::{self, Applied, Baseline, Record, Setup, TableRecord};
-use crate::workflow::fence;
 use crate::{Workflow, failpoint};
 
 /// How far the databases say that a workflow has come, whatever any control store says.
@@ -20,7 +19,7 @@ pub enum Progress {
 impl Workflow {
     /// Fails if the name is in use on either side for another pair of databases or selection.
     pub async fn progress(&self) -> Result<Progress> {
-        let source = fence(&*self.source)?.read().await?;
+        let source = self.fence_record(Role::Source).await?;
         let name = &self.name;
         let in_use = |role: Role| {
             Error::failed(format!(

@@ -4,6 +4,7 @@ use segue_core::{
     Capture, Checkpoint, Database, Epoch, Error, Fence, Position, Result, Role, Timeline, Writer,
 };
 
+use crate::read_only::AbsentFence;
 use crate::{Workflow, failpoint, workflow};
 
 /// A database that this worker may write to, until another takes over.
@@ -12,6 +13,8 @@ pub struct Side {
     pub role: Role,
     pub database: Arc<dyn Database>,
     pub epoch: Epoch,
+    /// Set if this worker can only read here.
+    absent_fence: Option<AbsentFence>,
 }
 
 impl Side {
@@ -29,7 +32,14 @@ impl Side {
     }
 
     pub fn fence(&self) -> Result<&dyn Fence> {
-        workflow::fence(&*self.database)
+        match &self.absent_fence {
+            Some(absent) => Ok(absent),
+            None => workflow::fence(&*self.database),
+        }
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.absent_fence.is_some()
     }
 }
 
@@ -54,13 +64,16 @@ impl Claim {
             *count = (*count + 1) % (1 << COUNT_BITS);
             (held[role as usize], *count)
         });
+        let epoch = Epoch(self.worker << COUNT_BITS | count);
+        if let absent_fence @ Some(_) = workflow.absent_fence(role).await? {
+            return Ok(Side { role, database, epoch, absent_fence });
+        }
         if was_held && database.epoch().await?.is_none_or(|e| e.0 >> COUNT_BITS != self.worker) {
             return Err(superseded(workflow));
         }
-        let epoch = Epoch(self.worker << COUNT_BITS | count);
         failpoint::around("setup.epoch", database.take_over(epoch)).await?;
         self.update(|held, _| held[role as usize] = true);
-        Ok(Side { role, database, epoch })
+        Ok(Side { role, database, epoch, absent_fence: None })
     }
 
     /// Keeps a stalled worker from starting anew a workflow that has ended meanwhile.
@@ -72,6 +85,9 @@ impl Claim {
     /// Removes the workflow's state from a side, and with it this claim.
     pub async fn give_up(&self, side: &Side) -> Result<()> {
         self.update(|held, _| held[side.role as usize] = false);
+        if side.is_read_only() {
+            return Ok(());
+        }
         failpoint::around("finish.state", side.database.remove_state()).await
     }
 

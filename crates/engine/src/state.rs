@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use segue_core::{
-    Checkpoint, Database, Definitions, Error, Part, Position, Result, Step, Table, TableId,
-    TableName, Timeline, Writer,
+    Checkpoint, Database, Definitions, Error, FenceState, Part, Position, Result, Slot, Step,
+    Table, TableId, TableName, Timeline, Writer,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -195,6 +195,15 @@ pub enum Share {
     All,
     Slice { updates: Range<usize>, inserts: Range<usize> },
 }
+
+/// Other consumers' slots that this side is still to get, if its fence has opened with `state`.
+#[derive(Serialize, Deserialize)]
+pub struct OwedSlots {
+    pub state: FenceState,
+    pub at: Position,
+    pub slots: Vec<Slot>,
+}
+record!(OwedSlots, "slots/");
 
 /// The definitions on both sides when they last agreed.
 #[derive(Serialize, Deserialize)]

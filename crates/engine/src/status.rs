@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::Workflow;
 use crate::state::{self, Built, ChunkDone, TableLoad, TableRecord, Verification};
 use crate::term::{has_stream, resume_point};
-use crate::workflow::{capture, fence};
+use crate::workflow::capture;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -143,7 +143,7 @@ impl Workflow {
         let mut status = SideStatus::unread(database.address());
         let read = async {
             if database.exists().await? {
-                status.fence = fence(database)?.read().await?;
+                status.fence = self.fence_record(role).await?;
                 let usage = capture(database)?.usage().await?;
                 status.log_retained_bytes = usage.map(|usage| usage.retained_bytes);
                 status.log_lost = usage.is_some_and(|usage| usage.lost);

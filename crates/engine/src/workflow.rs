@@ -6,7 +6,7 @@ use segue_core::{
 use segue_mapping::Mapping;
 use serde::{Deserialize, Serialize};
 
-use crate::Activity;
+use crate::{Activity, UnstoredFence};
 
 /// What the user asked for, wired to connectors.
 pub struct Workflow {
@@ -19,6 +19,7 @@ pub struct Workflow {
     pub accepted: Accepted,
     pub tuning: Tuning,
     pub activity: Activity,
+    pub unstored_fence: UnstoredFence,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

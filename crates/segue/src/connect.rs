@@ -39,6 +39,7 @@ pub fn workflow(name: &WorkflowName, spec: &Spec) -> Result<Workflow> {
         accepted: spec.accepted.clone(),
         tuning: spec.tuning,
         activity: Activity::default(),
+        unstored_fence: Default::default(),
     })
 }
 

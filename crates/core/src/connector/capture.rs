@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 
-use crate::{Block, Checkpoint, Epoch, Position, Result, Table, TableId, TableName};
+use crate::{Block, Checkpoint, Epoch, Error, Position, Result, Table, TableId, TableName};
 
 /// Lets the server forget its log up to a position. Call it only with what is durable elsewhere.
 pub type Acknowledge = Arc<dyn Fn(Position) + Send + Sync>;
@@ -63,6 +64,11 @@ pub trait Capture: Send + Sync {
     /// Undoes `publish` and `retain`.
     async fn release(&self) -> Result<()>;
 
+    /// Creates `slot`, unless it exists, at a position that the kept log has not passed.
+    async fn fork(&self, slot: &Slot, _at: Position) -> Result<()> {
+        Err(Error::failed(format!("this engine cannot have a slot {}", slot.name)))
+    }
+
     /// `None` if the fence refuses `TRUNCATE`.
     fn truncations(&self) -> Option<&dyn Truncations> {
         None
@@ -80,6 +86,14 @@ pub struct Truncated {
     pub tables: Vec<TableName>,
     /// `None` if no table was, and the old cursor still serves.
     pub cursor: Option<String>,
+}
+
+/// Another consumer's place in a log.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Slot {
+    pub name: String,
+    /// What turns the log into that consumer's messages.
+    pub plugin: String,
 }
 
 #[derive(Debug, Clone, Copy)]

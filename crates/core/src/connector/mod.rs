@@ -16,7 +16,7 @@ pub use broker::{
     Broker, Consumer, Fetched, Message, Outgoing, Partition, Producer, Receipt, TopicShape,
     partition_of,
 };
-pub use capture::{Acknowledge, Capture, Changes, LogUsage, Truncated, Truncations};
+pub use capture::{Acknowledge, Capture, Changes, LogUsage, Slot, Truncated, Truncations};
 pub use catalog::{Catalog, Split};
 pub use cursor::{Cursor, Series, Span, no_cursor};
 pub use design::{Designer, Examination, Habits, Rehearsal};

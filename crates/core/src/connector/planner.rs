@@ -1,6 +1,7 @@
 use async_trait::async_trait;
 
-use crate::{Accepted, Direction, Epoch, Finding, Job, Plan, Result, Snapshot, Step, Table};
+use crate::findings::blocker;
+use crate::{Accepted, Direction, Epoch, Finding, Job, Plan, Result, Slot, Snapshot, Step, Table};
 
 /// The work that has to know both sides: checking, and carrying what is not rows.
 #[async_trait]
@@ -28,6 +29,25 @@ pub trait Planner: Send + Sync {
         tables: &[Table],
         way_back: bool,
     ) -> Result<Vec<Finding>>;
+
+    /// Finds what keeps the slot `name` from following the writes, and what its consumer must do.
+    async fn check_slot(&self, _direction: Direction, name: &str) -> Result<Vec<Finding>> {
+        Ok(vec![blocker(
+            format!("slot:{name}"),
+            "a slot is carried only between two PostgreSQL databases that have the same tables",
+            "leave out --carry-slot",
+        )])
+    }
+
+    /// Gives the receiving side what the consumers of these slots need, and describes the slots.
+    async fn prepare_slots(
+        &self,
+        _direction: Direction,
+        _epoch: Epoch,
+        _names: &[String],
+    ) -> Result<Vec<Slot>> {
+        Ok(Vec::new())
+    }
 
     /// Finds what would act on the changes that the receiving side is given.
     async fn check_receiving(&self, direction: Direction) -> Result<Vec<Finding>>;

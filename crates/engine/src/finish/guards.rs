@@ -13,7 +13,7 @@ impl Workflow {
     /// `None` also if the database is gone.
     pub(super) async fn fence_if_any(&self, role: Role) -> Result<Option<FenceRecord>> {
         let database = &**self.database(role);
-        let record = if database.exists().await? { fence(database)?.read().await? } else { None };
+        let record = if database.exists().await? { self.fence_record(role).await? } else { None };
         let other = self.database(role.other()).client_url();
         match record {
             // Our name may since have been used for another pair of databases.
@@ -35,7 +35,9 @@ impl Workflow {
 
     /// Tables that have appeared on the source since the switch, and that nothing has carried.
     pub async fn strays(&self) -> Result<Vec<Finding>> {
-        if self.fence_if_any(Role::Source).await?.is_none_or(|record| record.completed) {
+        if self.fence_if_any(Role::Source).await?.is_none_or(|record| record.completed)
+            || self.source.is_read_only().await?
+        {
             return Ok(Vec::new());
         }
         let (tables, mut findings) = (patiently(|| self.source.tables()).await?, Vec::new());
@@ -54,6 +56,10 @@ impl Workflow {
 
     pub async fn may_complete(&self, options: CompleteOptions, resumed: bool) -> Result<()> {
         let name = &self.name;
+        if options.drop_source && self.source.is_read_only().await? {
+            return Err(Error::failed("Segue's account can only read the source")
+                .hint("complete without --drop-source"));
+        }
         let source = match options.source_gone {
             true => None,
             false => self

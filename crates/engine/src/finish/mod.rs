@@ -63,12 +63,18 @@ pub async fn complete(worker: &Worker, options: CompleteOptions) -> Result<()> {
 
     let Some(source) = source else {
         // An earlier run may have ended between the source's fence and the rest of its state.
-        if !options.source_gone && workflow.source.exists().await? {
+        if !options.source_gone
+            && workflow.source.exists().await?
+            && !workflow.source.is_read_only().await?
+        {
             failpoint::around("finish.state", workflow.source.remove_state()).await?;
         }
         return Ok(());
     };
     release(&source).await?;
+    if source.is_read_only() {
+        return Ok(());
+    }
     let steps = if options.drop_source {
         workflow.planner.drop_source_steps().await?
     } else if workflow.selection.is_everything() {

@@ -11,7 +11,7 @@ use super::machine::{Action, Machine, Reply};
 use super::pause::Pause;
 use crate::retry::Backoff;
 use crate::side::Side;
-use crate::{Workflow, failpoint, workflow};
+use crate::{Workflow, failpoint};
 
 /// For each step that the pause's own timeout does not bound.
 const STEP_TIMEOUT: Duration = Duration::from_secs(5);
@@ -20,7 +20,7 @@ const RECOVERY_TIMEOUTS: FenceTimeouts =
     FenceTimeouts { wait: Duration::from_secs(1), hold: STEP_TIMEOUT };
 
 pub async fn read_fence(workflow: &Workflow, role: Role) -> Result<FenceRecord> {
-    let record = workflow::fence(&**workflow.database(role))?.read().await?;
+    let record = workflow.fence_record(role).await?;
     let name = &workflow.name;
     record.ok_or_else(|| {
         Error::failed(format!("the {role} has no fence of workflow {name}"))

@@ -6,6 +6,7 @@ mod machine;
 mod model;
 mod pause;
 mod prepare;
+pub mod slots;
 mod traffic;
 
 use std::time::Duration;

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use segue_core::{
-    Direction, Error, ErrorKind, FenceChange, FenceRecord, FenceTimeouts, Result, Role, Timeline,
+    Direction, Error, ErrorKind, FenceChange, FenceRecord, FenceTimeouts, Result, Role, Slot,
+    Timeline,
 };
 use tokio::time::Instant;
 
 use super::driver::Driver;
-use super::{SwitchOptions, SwitchReport, Traffic};
+use super::{SwitchOptions, SwitchReport, Traffic, slots};
 use crate::failpoint;
 use crate::load::replace_unstreamed;
 use crate::pair::{Counters, Pair};
@@ -34,6 +35,7 @@ pub struct Pause {
     stamp: String,
     /// Of the side to be opened.
     timeline: Timeline,
+    slots: Vec<Slot>,
     deadline: Instant,
     /// When the try that held began.
     held_since: Instant,
@@ -49,6 +51,7 @@ impl Pause {
         pairs: Vec<Pair>,
         stamp: String,
         timeline: Timeline,
+        slots: Vec<Slot>,
     ) -> Self {
         let (counters, now) = (Counters::new(&live.term.workflow, &pairs), Instant::now());
         Self {
@@ -59,6 +62,7 @@ impl Pause {
             counters,
             stamp,
             timeline,
+            slots,
             deadline: now,
             held_since: now,
         }
@@ -100,7 +104,14 @@ impl Pause {
             }
             Err(error) => (direction.from(), Some(error)),
         };
-        let hook_error = failpoint::around("switch.settle", traffic.settle(writable)).await.err();
+        let settled = async {
+            if !self.slots.is_empty() && writable == direction.to() {
+                let owed = slots::settle(&term.to).await;
+                owed.map_err(|error| error.context("the slots are not carried yet"))?;
+            }
+            failpoint::around("switch.settle", traffic.settle(writable)).await
+        };
+        let hook_error = settled.await.err();
         if writable == direction.to() {
             let pause_ms = Some((preparing + self.held_since.elapsed()).as_secs_f64() * 1000.0);
             return Ok(SwitchReport {
@@ -214,6 +225,7 @@ impl Pause {
             let position = side.capture()?.position().await?;
             let start = side.checkpoint(&self.timeline, position)?;
             next.opened_at = self.options.way_back.then_some(start);
+            slots::promise(side, next.state, position, &self.slots).await?;
             side.fence()?.change(side.epoch, before, &next, self.timeouts(LONGEST_WAIT)).await
         };
         self.in_time("opening the other side", change).await

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use segue_core::findings::{blocker, of_way_back};
 use segue_core::{Direction, Error, Finding, Position, Result, Severity, TableName};
 
 use super::pause::Pause;
-use super::{SwitchOptions, Traffic};
+use super::{SwitchOptions, Traffic, slots};
 use crate::failpoint;
 use crate::load::steps::recompute;
 use crate::pair::{Pair, list_tables, receiving_tables, writable_tables};
@@ -35,11 +36,20 @@ pub async fn admit(
     let mut findings = options.weigh(traffic.check(change).await?);
     if change.moves_writes() {
         let (tables, planner) = (writable_tables(&pairs), &workflow.planner);
-        findings.extend(planner.check_switch(change.direction, &tables, options.way_back).await?);
+        let way_back = options.way_back && !term.from.is_read_only();
+        findings.extend(planner.check_switch(change.direction, &tables, way_back).await?);
+        if way_back != options.way_back {
+            let (cause, remedy) = (
+                "Segue's account can only read the source",
+                "start again with an account that can write",
+            );
+            findings.push(of_way_back(blocker("read-only", cause, remedy)));
+        }
+        slots::admit(term, options, &mut findings).await?;
         if !options.writers_stopped {
             findings.extend(term.from.fence()?.leak().await?.map(|leak| unfenced(term, &leak)));
         }
-        if options.way_back && !workflow.mapping.is_identity() {
+        if way_back && !workflow.mapping.is_identity() {
             findings.extend(irreversible(term, &pairs).await?);
         }
     }
@@ -57,10 +67,17 @@ pub async fn prepare(
 ) -> Result<Option<Pause>> {
     let (term, workflow, change) = (&live.term, &live.term.workflow, &options.change);
     let pairs = current_pairs(live).await?;
+    let mut slots = Vec::new();
     if change.moves_writes() {
         term.to.fence()?.enclose(term.to.epoch, &receiving_tables(&pairs)).await?;
+        if !options.carried_slots.is_empty() {
+            let names = &options.carried_slots;
+            slots = workflow.planner.prepare_slots(change.direction, term.to.epoch, names).await?;
+        }
         if options.way_back {
             prepare_way_back(live, &pairs).await?;
+        } else if !slots.is_empty() {
+            retain_log(term).await?;
         }
     } else {
         term.has_readers.store(true, Ordering::SeqCst);
@@ -77,7 +94,8 @@ pub async fn prepare(
     let timeline = term.to.database.timeline().await?;
     TruncationWatch::new(term, &pairs).check().await?;
     let stamp = live.schema.check().await?;
-    let pause = Pause::new(live.clone(), traffic.clone(), options.clone(), pairs, stamp, timeline);
+    let pause =
+        Pause::new(live.clone(), traffic.clone(), options.clone(), pairs, stamp, timeline, slots);
     pause.warm_up().await?;
     for _ in 0..MOST_CATCH_UPS {
         let began = Instant::now();
@@ -96,7 +114,7 @@ fn unfenced(term: &Term, leak: &str) -> Finding {
          what is written there afterwards is lost"
     );
     let message = format!("the {role} cannot be fenced: {leak}");
-    Finding::new(Severity::Blocker, "unfenced", message, remedy)
+    blocker("unfenced", message, remedy)
 }
 
 async fn irreversible(term: &Term, pairs: &[Pair]) -> Result<Vec<Finding>> {
@@ -155,16 +173,7 @@ async fn prepare_way_back(live: &Live, pairs: &[Pair]) -> Result<()> {
     let mut own = list_tables(to).await?;
     let tables: Vec<_> = pairs.iter().filter_map(|pair| own.remove(&pair.to.name)).collect();
     failpoint::around("switch.publish", to.capture()?.publish(to.epoch, &tables)).await?;
-    let retain = failpoint::around("switch.retain", to.capture()?.retain(to.epoch));
-    let Ok(retained) = tokio::time::timeout(RETAIN_PATIENCE, retain).await else {
-        let (role, blockers) = (to.role, to.capture()?.blockers().await?.join("\n  "));
-        return Err(Error::failed(format!(
-            "no traffic was moved: the way back cannot start while these transactions are open on \
-             the {role}'s server:\n  {blockers}"
-        ))
-        .hint("let them end, and try again"));
-    };
-    retained?;
+    retain_log(&live.term).await?;
 
     let stamp = to.database.stamp().await?;
     let (writable, receiving) =
@@ -181,4 +190,18 @@ async fn prepare_way_back(live: &Live, pairs: &[Pair]) -> Result<()> {
     Baseline { writable, receiving: Some(receiving) }.put(&mut *writer);
     CleanStamp(stamp).put(&mut *writer);
     failpoint::commit(&mut *writer, "switch.handover").await
+}
+
+async fn retain_log(term: &Term) -> Result<()> {
+    let to = &term.to;
+    let retain = failpoint::around("switch.retain", to.capture()?.retain(to.epoch));
+    let Ok(retained) = tokio::time::timeout(RETAIN_PATIENCE, retain).await else {
+        let (role, blockers) = (to.role, to.capture()?.blockers().await?.join("\n  "));
+        return Err(Error::failed(format!(
+            "no traffic was moved: the way back cannot start while these transactions are open on \
+             the {role}'s server:\n  {blockers}"
+        ))
+        .hint("let them end, and try again"));
+    };
+    retained.map(drop)
 }

@@ -11,7 +11,7 @@ use crate::pair::{Pair, receiving_tables, writable_tables};
 use crate::schema::{SchemaWatch, TruncationWatch, reconcile};
 use crate::setup::{self, Progress};
 use crate::state::{self, Applied, Built, Record, TableRecord};
-use crate::switch::{read_fence, recover};
+use crate::switch::{read_fence, recover, slots};
 use crate::term::Term;
 use crate::{failpoint, jobs, load, stream};
 
@@ -116,8 +116,9 @@ impl Worker {
         let target = self.claim.take(workflow, Role::Target).await?;
         setup::create_fences(workflow, &source, &target).await?;
         let writable = recover(workflow, [&source, &target]).await?;
-        self.settle_traffic(writable).await;
         let (from, to) = if writable == Role::Source { (source, target) } else { (target, source) };
+        slots::settle(&from).await?;
+        self.settle_traffic(writable).await;
         let has_readers = Arc::new(self.traffic.has_reads_on(to.role).await?.into());
         let fence = read_fence(workflow, writable).await?;
         Ok(Term { workflow: workflow.clone(), from, to, fence, has_readers })

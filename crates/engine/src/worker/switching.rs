@@ -5,7 +5,8 @@ use std::time::Duration;
 use segue_core::{Direction, Error, Result, Role};
 
 use super::Worker;
-use crate::switch::{admit, prepare};
+use crate::state::{self, OwedSlots};
+use crate::switch::{admit, prepare, slots};
 use crate::{SwitchOptions, SwitchReport, retry};
 
 /// Starting a term keeps both servers busy, so the clients that have waited get a head start.
@@ -71,9 +72,15 @@ impl Worker {
     /// If the writes are where the traffic is to go, sends the rest after them.
     async fn join_writes(&self, options: &SwitchOptions) -> Result<Option<SwitchReport>> {
         let (change, writable) = (&options.change, options.change.direction.to());
-        let _fences = self.fences.lock().await;
+        let fences = self.fences.lock().await;
         if !retry::patiently(|| self.workflow.takes_writes(writable)).await? {
             return Ok(None);
+        }
+        let owed = state::one::<OwedSlots>(&**self.workflow.database(writable));
+        if owed.await?.is_some() {
+            drop(fences);
+            self.recover().await?;
+            return Box::pin(self.join_writes(options)).await;
         }
         let mut report = SwitchReport::unmoved(writable);
         if !options.dry_run {
@@ -97,10 +104,13 @@ impl Worker {
         let settle_if_open = async |role| {
             let is_open = || self.workflow.takes_writes(role);
             // Until we have taken over, an earlier worker's commit may still close it.
-            let open = is_open().await?
-                && self.claim.take(&self.workflow, role).await.is_ok()
-                && is_open().await?;
+            if !is_open().await? {
+                return Ok(false);
+            }
+            let side = self.claim.take(&self.workflow, role).await?;
+            let open = is_open().await?;
             if open {
+                slots::settle(&side).await?;
                 self.settle_traffic(role).await;
             }
             Result::<_>::Ok(open)

@@ -11,7 +11,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use segue_core::{
     Acknowledge, Capture, Catalog, Changes, Checkpoint, Epoch, Error, LogUsage, Position, Result,
-    Table, TableId, TableName,
+    Slot, Table, TableId, TableName,
 };
 
 use crate::Postgres;
@@ -99,6 +99,10 @@ impl Capture for Postgres {
     async fn usage(&self) -> Result<Option<LogUsage>> {
         let slot = slot::describe(self).await?;
         Ok(slot.map(|slot| LogUsage { retained_bytes: slot.retained_bytes, lost: slot.lost }))
+    }
+
+    async fn fork(&self, slot: &Slot, at: Position) -> Result<()> {
+        slot::fork_at(self, slot, at).await
     }
 
     async fn release(&self) -> Result<()> {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::Postgres;
 use crate::error::Classify;
-use crate::sql::parse_position;
+use crate::sql::{parse_position, quote_literal};
 
 /// Names the temporary copy of a slot.
 pub const BULK_SUFFIX: &str = "_bulk";
@@ -127,6 +127,26 @@ pub async fn skip_to(db: &Postgres, position: Position) -> Result<()> {
         db.helpers.slot_expression()
     );
     db.session().await?.rows(&sql, &[&position.to_string()]).await.map(drop)
+}
+
+/// A temporary copy is moved first, so that the new slot never exists at another place.
+pub async fn fork_at(db: &Postgres, wanted: &segue_core::Slot, at: Position) -> Result<()> {
+    let mut session = db.session().await?;
+    let exists = "EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = $1)";
+    if session.holds(exists, &[&wanted.name]).await? {
+        return Ok(());
+    }
+    free(db).await?;
+    let (name, plugin) = (quote_literal(&wanted.name), quote_literal(&wanted.plugin));
+    let own = db.helpers.slot_expression();
+    let copy = format!("({own} || '{BULK_SUFFIX}')::name");
+    let sql = format!(
+        "SELECT pg_copy_logical_replication_slot({own}, {copy}, true);
+         SELECT pg_replication_slot_advance({copy}, '{at}');
+         SELECT pg_copy_logical_replication_slot({copy}, {name}, false, {plugin});
+         SELECT pg_drop_replication_slot({copy})"
+    );
+    session.run(&sql).await.map(drop)
 }
 
 pub async fn remove(db: &Postgres) -> Result<()> {

@@ -122,9 +122,12 @@ pub async fn drop_if_empty(target: &Postgres) -> Result<bool> {
         AND NOT EXISTS (SELECT FROM pg_depend d JOIN pg_namespace n ON n.oid = d.refobjid
                         WHERE d.refclassid = 'pg_namespace'::regclass AND n.nspname = 'public')
         AND NOT EXISTS (SELECT FROM pg_largeobject_metadata)
-        AND NOT EXISTS (SELECT FROM pg_publication)
+        AND NOT EXISTS (SELECT FROM pg_publication
+                        WHERE starts_with(obj_description(oid, 'pg_publication'), $1) IS NOT TRUE)
         AND NOT EXISTS (SELECT FROM pg_extension WHERE oid >= 16384)";
-    if !target.exists().await? || !target.session().await?.holds(is_empty, &[]).await? {
+    if !target.exists().await?
+        || !target.session().await?.holds(is_empty, &[super::slots::CARRIED]).await?
+    {
         return Ok(false);
     }
     target.readers.clear();

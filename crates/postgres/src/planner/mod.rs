@@ -12,12 +12,14 @@ pub mod rehearsal;
 mod roles;
 mod script;
 mod server;
+mod slots;
 pub mod source_cleanup;
 mod switch;
 
 use async_trait::async_trait;
 use segue_core::{
-    Accepted, Direction, Epoch, Finding, Job, Plan, Planner, Result, Role, Snapshot, Step, Table,
+    Accepted, Direction, Epoch, Finding, Job, Plan, Planner, Result, Role, Slot, Snapshot, Step,
+    Table,
 };
 
 use crate::Postgres;
@@ -64,6 +66,25 @@ impl Planner for PostgresPlanner {
     ) -> Result<Vec<Finding>> {
         let (from, to) = self.sides(direction);
         switch::check(from, to, tables, way_back).await
+    }
+
+    async fn check_slot(&self, direction: Direction, name: &str) -> Result<Vec<Finding>> {
+        let (from, to) = self.sides(direction);
+        slots::check(from, to, name).await
+    }
+
+    async fn prepare_slots(
+        &self,
+        direction: Direction,
+        epoch: Epoch,
+        names: &[String],
+    ) -> Result<Vec<Slot>> {
+        let (from, to) = self.sides(direction);
+        slots::prepare(from, to, epoch, names).await
+    }
+
+    async fn free_target_steps(&self) -> Result<Vec<Step>> {
+        slots::widen_steps(&self.target).await
     }
 
     async fn check_receiving(&self, direction: Direction) -> Result<Vec<Finding>> {

@@ -1,6 +1,7 @@
 //! Tests through the binary, against real servers.
 
 mod abort;
+mod carried_slots;
 mod check;
 mod command_line;
 mod complete;

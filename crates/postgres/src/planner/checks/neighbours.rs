@@ -32,8 +32,8 @@ pub async fn consumers(
             format!("consumer:{slot}"),
             format!("slot {slot}{reader} reads the {role}'s changes, and will not follow a switch"),
             format!(
-                "point its consumer at the {other}, then on the {role}: \
-                 SELECT pg_drop_replication_slot({});",
+                "give the {other} one that starts at the switch, with --carry-slot {slot}\n\
+                 or, if nobody needs it, on the {role}: SELECT pg_drop_replication_slot({});",
                 quote_literal(slot)
             ),
             format!("leave it on the {role}, which gets changes only while the way back is kept"),
@@ -58,7 +58,7 @@ pub async fn all_tables(db: &Postgres, session: &mut Session) -> Result<Option<F
                  that lacks them stops"
             ),
             format!(
-                "on each subscriber: CREATE SCHEMA {SCHEMA}; \
+                "in Debezium, set schema.exclude.list={SCHEMA}\non each subscriber: CREATE SCHEMA {SCHEMA}; \
                  CREATE TABLE {state} (key text PRIMARY KEY, value text); \
                  CREATE TABLE {backlog} (number bigint PRIMARY KEY, ends_at bigint, frame bytea);"
             ),
