@@ -9,6 +9,7 @@ mod error;
 mod helpers;
 mod pending;
 mod row;
+mod series;
 mod server;
 mod session;
 
@@ -18,6 +19,7 @@ use segue_core::{Capture, Database, Fence, Result, Role, Selection, WorkflowName
 
 use crate::address::Address;
 use crate::helpers::Helpers;
+pub use crate::series::{MongoSeries, SeriesFields};
 use crate::session::Clients;
 
 /// One MongoDB database, as one workflow sees it. Connects only when it is used.

@@ -1,11 +1,15 @@
 //! Workflows that run one way and move no traffic, because one end is Kafka or has no log.
 
 mod feeder;
+mod ldes;
+mod schedule;
 
 use async_trait::async_trait;
 use segue_core::{Plan, Result};
 
 pub use self::feeder::Feeder;
+pub use self::ldes::Ldes;
+pub use self::schedule::Schedule;
 use crate::{Activity, Status, VerifyReport};
 
 /// The caller retries transient errors, and holds the workflow's lease for all that writes.
