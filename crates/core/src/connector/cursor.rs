@@ -14,8 +14,8 @@ pub trait Cursor: Send + Sync {
     /// The statement that creates an index on the field, if none serves these reads.
     async fn missing_index(&self) -> Result<Option<String>>;
 
-    /// The greatest value among the first `rows` rows beyond `after`. `None` if there is no row.
-    async fn step(&self, after: Option<&[u8]>, rows: u64) -> Result<Option<Vec<u8>>>;
+    /// The value of the `nth` row beyond `after`, from 1, or else of the last, if there is that row.
+    async fn step(&self, after: Option<&[u8]>, nth: Option<u64>) -> Result<Option<Vec<u8>>>;
 
     /// Like [`packed_rows`](crate::Reader::packed_rows), in the order of the field.
     async fn rows(&self, span: &Span) -> Result<Box<dyn Rows>>;
@@ -54,4 +54,9 @@ pub trait Series: Send + Sync {
     /// The entries with these numbers, in order. Each is three packed cells: its number as eight
     /// bytes in little-endian order, and its key and its value as text.
     async fn entries(&self, group: &str, numbers: &[RangeInclusive<i64>]) -> Result<Box<dyn Rows>>;
+}
+
+/// What follows `ORDER BY` and the field, in SQL, to pick the row of a [`Cursor::step`].
+pub fn nth_or_last(nth: Option<u64>) -> String {
+    nth.map_or("DESC LIMIT 1".to_owned(), |nth| format!("LIMIT 1 OFFSET {}", nth - 1))
 }

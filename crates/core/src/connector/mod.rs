@@ -18,7 +18,7 @@ pub use broker::{
 };
 pub use capture::{Acknowledge, Capture, Changes, LogUsage, Slot, Truncated, Truncations};
 pub use catalog::{Catalog, Split};
-pub use cursor::{Cursor, Series, Span, no_cursor};
+pub use cursor::{Cursor, Series, Span, no_cursor, nth_or_last};
 pub use design::{Designer, Examination, Habits, Rehearsal};
 pub use dialect::{Dialect, Engine};
 pub use fence::{Fence, FenceChange, FenceTimeouts};

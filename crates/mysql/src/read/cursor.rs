@@ -1,7 +1,7 @@
 //! Reading in the order of one column.
 
 use async_trait::async_trait;
-use segue_core::{Cell, Cursor, Result, Row, Rows, Span, Table, no_cursor};
+use segue_core::{Cell, Cursor, Result, Row, Rows, Span, Table, no_cursor, nth_or_last};
 
 use super::seats::{Seat, Seats};
 use super::{Reading, cell_of, select_rows};
@@ -64,22 +64,22 @@ impl Cursor for ByColumn<'_> {
         Ok((!is_served).then(|| format!("ALTER TABLE {table} ADD INDEX ({column});")))
     }
 
-    async fn step(&self, after: Option<&[u8]>, rows: u64) -> Result<Option<Vec<u8>>> {
+    async fn step(&self, after: Option<&[u8]>, nth: Option<u64>) -> Result<Option<Vec<u8>>> {
         let Self { db, table, column, value, .. } = self;
         let mut seat = self.seat().await?;
         let mut script = Script::new(seat.session());
-        let (cell, name) = (cell_of(column, "v"), qualified(&table.name));
-        script.begin(&format!("SELECT {cell} FROM (SELECT {value} AS v FROM {name} WHERE "));
+        let (cell, name) = (cell_of(column, value), qualified(&table.name));
+        script.begin(&format!("SELECT {cell} FROM {name} WHERE "));
         self.beyond(&mut script, after);
-        script.push(&format!(" ORDER BY {value} LIMIT {rows}) s ORDER BY s.v DESC LIMIT 1"));
+        script.push(&format!(" ORDER BY {value} {}", nth_or_last(nth)));
         let mut found = Reading::start(db, seat, table, [script].into(), vec![column.class]);
-        let mut greatest = None;
+        let mut reached = None;
         while let Some(chunk) = found.next().await? {
             if let Some(Cell::Value(value)) = Row(&chunk.bytes).cells().next() {
-                greatest = Some(value.to_vec());
+                reached = Some(value.to_vec());
             }
         }
-        Ok(greatest)
+        Ok(reached)
     }
 
     async fn rows(&self, span: &Span) -> Result<Box<dyn Rows>> {

@@ -1,7 +1,7 @@
 //! Reading in the order of one column.
 
 use async_trait::async_trait;
-use segue_core::{Cursor, Error, PACKED, Part, Result, Rows, Span, Table, no_cursor};
+use segue_core::{Cursor, Error, PACKED, Part, Result, Rows, Span, Table, no_cursor, nth_or_last};
 
 use super::{View, give_way};
 use crate::catalog::{Attribute, relation};
@@ -61,17 +61,15 @@ impl Cursor for ByColumn<'_> {
         Ok((!is_served).then_some(create))
     }
 
-    async fn step(&self, after: Option<&[u8]>, rows: u64) -> Result<Option<Vec<u8>>> {
+    async fn step(&self, after: Option<&[u8]>, nth: Option<u64>) -> Result<Option<Vec<u8>>> {
         let Self { view, table, column } = self;
         let sql = format!(
-            "SELECT {printed} FROM (
-               SELECT t.{field} FROM ONLY {name} t WHERE {beyond} ORDER BY {order} LIMIT {rows}
-             ) t ORDER BY {order} DESC LIMIT 1; COMMIT",
-            printed = column.printed(),
-            field = quote_ident(&column.name),
-            name = qualified(&table.name),
-            beyond = self.beyond(after)?,
-            order = column.of_table(),
+            "SELECT {} FROM ONLY {} t WHERE {} ORDER BY {} {}; COMMIT",
+            column.printed(),
+            qualified(&table.name),
+            self.beyond(after)?,
+            column.of_table(),
+            nth_or_last(nth),
         );
         let mut session = view.begin(table, &Part::Whole).await?;
         let _watch = give_way(&view.database, &session);

@@ -1,7 +1,7 @@
 //! Reading in the order of one column, whatever the storage classes of its values.
 
 use async_trait::async_trait;
-use segue_core::{Cell, Cursor, Result, Row, Rows, Span, Table, no_cursor};
+use segue_core::{Cell, Cursor, Result, Row, Rows, Span, Table, no_cursor, nth_or_last};
 
 use super::{Instant, query};
 use crate::Sqlite;
@@ -58,13 +58,11 @@ impl Cursor for ByColumn<'_> {
         Ok(sorts.then(|| format!("CREATE INDEX {index} ON {name} ({});", quote_ident(column))))
     }
 
-    async fn step(&self, after: Option<&[u8]>, rows: u64) -> Result<Option<Vec<u8>>> {
+    async fn step(&self, after: Option<&[u8]>, nth: Option<u64>) -> Result<Option<Vec<u8>>> {
         let (name, value, beyond) =
             (quote_ident(&self.table.name.name), &self.value, self.beyond(after));
-        let sql = format!(
-            "SELECT v FROM (SELECT {value} AS v FROM {name} WHERE {beyond} ORDER BY v LIMIT {rows})
-             ORDER BY v DESC LIMIT 1"
-        );
+        let row = nth_or_last(nth);
+        let sql = format!("SELECT {value} FROM {name} WHERE {beyond} ORDER BY {value} {row}");
         let found = self.read(sql, [after, None]).await?.next().await?;
         Ok(found.and_then(|chunk| match Row(&chunk.bytes).cells().next() {
             Some(Cell::Value(value)) => Some(value.to_vec()),
