@@ -1,6 +1,6 @@
 //! Carries one column's cells from one side to the other, by way of their plain form.
 
-use segue_core::{Cell, Codec, Kind, Unfit};
+use segue_core::{Cell, Codec, Kind, Row, Unfit};
 
 use crate::fit::{fit, is_real_day};
 use crate::{ColumnSpec, SpecFile, plain};
@@ -52,6 +52,10 @@ pub struct Carrier {
     pub null_on_source: Option<Vec<u8>>,
     /// Whether a column of labels takes the empty one, as MySQL's do, on each side.
     pub takes_empty_label: [bool; 2],
+    /// Whether the source's cells are BSON.
+    pub is_of_documents: bool,
+    /// For a field, the place of the source's cell that holds it, and that this is given.
+    pub lifted_from: Option<usize>,
 }
 
 /// Room for a value's intermediate forms, so that none needs an allocation.
@@ -102,9 +106,39 @@ impl Carrier {
         row.truncate(start);
         match plain {
             _ if is_nulled => Cell::Null.write(row),
+            Ok(Cell::Value(plain)) if side == TARGET && self.respell(holders, plain, row) => {}
             Ok(plain) => plain.write(row),
             // No plain form starts like this unless it is binary, and those always decode.
             Err(_) => Cell::Value(&[b"\xff", value].concat()).write(row),
+        }
+    }
+
+    /// Extended JSON has several spellings for one value, and applications write any of them.
+    /// Appends the one that the source would give back, if `plain` is a document that it can hold.
+    fn respell(&self, holders: &[Holder; 2], plain: &[u8], row: &mut Vec<u8>) -> bool {
+        let Holder { kind: kind @ Kind::Json { .. }, codec: Some(codec) } = &holders[SOURCE] else {
+            return false;
+        };
+        if !self.is_of_documents {
+            return false;
+        }
+        let (start, mut cell) = (row.len(), Vec::with_capacity(plain.len()));
+        let respelled = fit(plain, kind)
+            .and_then(|()| codec.encode(plain, &mut cell))
+            .and_then(|()| Cell::write_with(row, |out| codec.decode(&cell, out)));
+        respelled.inspect_err(|_| row.truncate(start)).is_ok()
+    }
+
+    /// The plain form of a cell of `side`.
+    pub fn plain<'a>(
+        &self,
+        side: usize,
+        cell: Cell<'a>,
+        scratch: &'a mut Scratch,
+    ) -> Result<Cell<'a>, Unfit> {
+        match (cell, &self.holders) {
+            (Cell::Value(value), Some(holders)) => self.decode(holders, side, value, scratch),
+            _ => Ok(cell),
         }
     }
 
@@ -151,6 +185,10 @@ impl Carrier {
                 value = ruled;
             }
             return Ok(Cell::Value(value));
+        }
+        if self.lifted_from.is_some() {
+            let Some(Cell::Value(field)) = Row(value).cells().next() else { return Ok(Cell::Null) };
+            value = field;
         }
         let rules = self.rules;
         if (rules.zero_dates && !is_real_day(value)) || (rules.invalid_enums && value.is_empty()) {

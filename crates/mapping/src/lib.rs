@@ -2,6 +2,7 @@
 
 mod carrier;
 mod columns;
+mod fields;
 mod fit;
 mod mapping;
 mod matching;
@@ -11,6 +12,7 @@ mod select;
 mod spec;
 mod translation;
 
+pub use fields::FieldSpec;
 pub use fit::fit;
 pub use mapping::{Mapping, Output, Projection};
 pub use scan::scan;

@@ -1,10 +1,12 @@
 //! Which of the source's tables and columns becomes which of the target's.
 
-use segue_core::{Dialect, Engine, Error, Kind, Result, Selection, Table, TableName};
+use segue_core::{
+    Codec, Column, Dialect, Engine, Error, Kind, Result, Selection, Table, TableName,
+};
 
 use crate::carrier::Rules;
 use crate::columns::pick_columns;
-use crate::{SpecFile, TableSpec, select};
+use crate::{SpecFile, TableSpec, fields, select};
 
 const DEFAULT_SCHEMA: &str = "public";
 
@@ -32,6 +34,8 @@ pub struct Output {
     pub type_name: Option<String>,
     /// Whether a rule may put NULL where the source has a value.
     pub may_become_null: bool,
+    /// For a field of a document, the place of the source's column that holds it.
+    pub lifted_from: Option<usize>,
     pub(crate) rules: Rules,
 }
 
@@ -47,6 +51,7 @@ impl Mapping {
                     "{target} has no schemas to rename into"
                 ))));
             }
+            fields::check_table(table, source, target).map_err(within)?;
             table
                 .select
                 .iter()
@@ -60,6 +65,10 @@ impl Mapping {
             Ok((pattern, table.clone(), rename))
         };
         let tables = spec.tables.iter().map(entry).collect::<Result<_>>()?;
+        if [source, target] == [Engine::Mongo; 2] && spec.nul_characters.is_some() {
+            return Err(Error::usage("in the spec: documents move as they are, NUL included")
+                .hint("leave out nul_characters"));
+        }
         let (spec, unlisted) = (spec.clone(), TableSpec::default());
         Ok(Self { spec, tables, unlisted, engines: [source, target] })
     }
@@ -70,6 +79,17 @@ impl Mapping {
 
     pub fn changes_engine(&self) -> bool {
         self.engines[0] != self.engines[1]
+    }
+
+    /// Whether documents become rows of SQL.
+    pub fn flattens_documents(&self) -> bool {
+        self.engines[0] == Engine::Mongo && self.changes_engine()
+    }
+
+    /// What makes text of a key that passes as it is, if it is not text already.
+    pub fn key_codec(&self, source: &dyn Dialect, table: &Table) -> Option<Box<dyn Codec>> {
+        let key = table.key.first().filter(|_| self.engines == [Engine::Mongo; 2])?;
+        source.codec(table, key, &Kind::Any)
     }
 
     /// Whether the target is to be just like the source.
@@ -160,9 +180,11 @@ impl Mapping {
             }
             columns.extend(computed.columns.iter().find(|column| column.name == read).cloned());
             let (type_name, may_become_null) = (own.type_name, rules.may_give_null());
-            outputs.push(Output { name, type_name, may_become_null, rules });
+            outputs.push(Output { name, type_name, may_become_null, lifted_from: None, rules });
         }
-        Ok(Projection { table: Table { columns, ..computed }, outputs })
+        let mut projection = Projection { table: Table { columns, ..computed }, outputs };
+        fields::lift(&self.spec, spec, source, &mut projection).map_err(within)?;
+        Ok(projection)
     }
 }
 
@@ -170,6 +192,12 @@ impl Projection {
     /// The target's name for one of the source's columns, if it arrives as it is.
     pub fn output_of(&self, column: &str) -> Option<&Output> {
         self.outputs.get(self.table.columns.iter().position(|it| it.name == column)?)
+    }
+
+    /// The columns that the source's rows have cells for, with their outputs.
+    pub fn unlifted(&self) -> impl Iterator<Item = (&Column, &Output)> + Clone {
+        let all = self.table.columns.iter().zip(&self.outputs);
+        all.filter(|(_, output)| output.lifted_from.is_none())
     }
 
     /// The values that each output can have.

@@ -12,14 +12,14 @@ pub fn require_reversible(
 ) -> Result<()> {
     let is_dropped =
         |column: &&Column| !column.generated && projection.output_of(&column.name).is_none();
-    let mut pairs = projection.table.columns.iter().zip(&projection.outputs);
+    let mut pairs = projection.unlifted();
     let why = if mapping.table(&listed.name).filter.is_some() {
         "its where: leaves out rows, which the target's new rows could collide with".to_owned()
     } else if let Some((_, output)) = pairs.find(|(column, _)| column.expression.is_some()) {
         format!("its column {} is computed", output.name)
     } else if let Some(column) = listed.columns.iter().find(is_dropped) {
         format!("its column {} is left out", column.name)
-    } else if let Some(output) = projection.outputs.iter().find(|output| output.rules.unfit) {
+    } else if let Some((_, output)) = projection.unlifted().find(|(_, output)| output.rules.unfit) {
         format!("its column {} has NULL in place of values", output.name)
     } else if let Some(output) =
         projection.outputs.iter().find(|it| !listed.is_keyed() && it.rules != Default::default())

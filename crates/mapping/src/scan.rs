@@ -20,18 +20,22 @@ pub async fn scan(
             kind: source.kind(&table, column),
             codec: source.codec(&table, column, theirs),
         };
-        let passes = source.engine() == target && ours.kind == *theirs;
+        let passes = source.engine() == target && (ours.kind == *theirs || target == Engine::Mongo);
         Carrier {
             holders: (!passes).then(|| [ours, Holder { kind: theirs.clone(), codec: None }]),
             rules: projection.outputs[place].rules,
             null_on_source: None,
             takes_empty_label: [target == Engine::MySql; 2],
+            is_of_documents: source.engine() == Engine::Mongo,
+            lifted_from: projection.outputs[place].lifted_from,
         }
     };
     let carriers: Vec<_> = kinds.iter().enumerate().map(carrier).collect();
     if carriers.iter().all(|carrier| carrier.holders.is_none()) {
         return Ok(Vec::new());
     }
+    let width = projection.unlifted().count();
+    table.columns.truncate(width);
     let mut rows = source.latest().packed_rows(&table, &Part::Whole).await?;
     let names = projection.outputs.iter().map(|output| output.name.clone()).collect();
     let translation = Translation::toward(table, carriers, names);
@@ -39,9 +43,10 @@ pub async fn scan(
     let mut found = vec![(None, 0u64); kinds.len()];
     let (mut scratch, mut out) = (Scratch::default(), Vec::new());
     while let Some(chunk) = rows.next().await? {
-        for row in Row(&chunk.bytes).split(kinds.len()) {
+        for row in Row(&chunk.bytes).split(width) {
             out.clear();
-            for (place, (cell, carrier)) in row.cells().zip(translation.carriers()).enumerate() {
+            let cells = translation.widened(row).zip(translation.carriers());
+            for (place, (cell, carrier)) in cells.enumerate() {
                 if let Err(unfit) = carrier.carry(SOURCE, cell, &mut scratch, &mut out) {
                     let (first, count) = &mut found[place];
                     first.get_or_insert_with(|| {

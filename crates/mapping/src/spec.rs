@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use segue_core::{Error, Result};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::FieldSpec;
+
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SpecFile {
@@ -28,6 +30,9 @@ pub struct TableSpec {
     pub create: Option<String>,
     /// By the names that `select` gives them, or else the source's.
     pub columns: BTreeMap<String, ColumnSpec>,
+    /// Of a collection's documents, by the names of the columns that they become.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub fields: BTreeMap<String, FieldSpec>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,7 +73,9 @@ impl SpecFile {
         for (name, table) in &spec.tables {
             let of_columns = table.columns.values().flat_map(|it| [&it.rename, &it.type_name]);
             let own = [&table.rename, &table.filter, &table.select, &table.create];
-            if own.into_iter().chain(of_columns).flatten().any(|text| text.trim().is_empty()) {
+            let of_fields = table.fields.values().map(|field| &field.type_name);
+            let mut texts = own.into_iter().chain(of_columns).flatten().chain(of_fields);
+            if texts.any(|text| text.trim().is_empty()) {
                 return Err(Error::usage(format!("table {name} has an empty setting"))
                     .hint("give it a value, or leave it out"));
             }
@@ -81,6 +88,7 @@ impl SpecFile {
         let mut tables = self.tables.clone();
         for table in tables.values_mut() {
             table.columns.values_mut().for_each(|column| column.unfit = None);
+            table.fields.values_mut().for_each(|field| field.unfit = None);
             table.columns.retain(|_, column| *column != ColumnSpec::default());
         }
         tables.retain(|_, table| *table != TableSpec::default());
@@ -95,6 +103,7 @@ impl TableSpec {
         self.rename.is_none()
             && self.select.is_none()
             && self.create.is_none()
+            && self.fields.is_empty()
             && self.columns.values().all(is_kept)
     }
 }

@@ -7,6 +7,7 @@ mod catalog;
 mod dialect;
 mod error;
 mod helpers;
+mod json;
 mod pending;
 mod row;
 mod series;

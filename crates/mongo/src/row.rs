@@ -4,6 +4,7 @@ use bson::{RawBsonRef, RawDocument, RawDocumentBuf};
 use segue_core::{Cell, Column, Error, Result, Row, Table};
 
 use crate::error::malformed;
+use crate::json::id_text;
 
 pub const ID: &str = "_id";
 pub const DOCUMENT: &str = "document";
@@ -40,31 +41,58 @@ impl Layout {
         Ok(())
     }
 
-    /// The document that a complete row stands for. `room` is for one that has to be built.
-    pub fn document<'a>(&self, row: Row<'a>, _room: &'a mut Vec<u8>) -> Result<&'a RawDocument> {
-        match row.cells().zip(&self.is_id).find(|(_, is_id)| !**is_id) {
-            Some((Cell::Value(bytes), _)) => RawDocument::from_bytes(bytes).map_err(malformed),
-            _ => Err(Error::failed("a row has no document")),
+    /// The document that a complete row stands for. `room` is for one that has to be built,
+    /// because it comes from SQL and lacks its `_id`.
+    pub fn document<'a>(&self, row: Row<'a>, room: &'a mut Vec<u8>) -> Result<&'a RawDocument> {
+        let cell = |wanted| row.cells().zip(&self.is_id).find(|(_, is_id)| **is_id == wanted);
+        let Some((Cell::Value(bytes), _)) = cell(false) else {
+            return Err(Error::failed("a row has no document"));
+        };
+        let document = RawDocument::from_bytes(bytes).map_err(malformed)?;
+        let Some((Cell::Value(id @ [kind, value @ ..]), _)) = cell(true) else {
+            return Ok(document);
+        };
+        room.clear();
+        match find_id(document)? {
+            Some(own) if own == (*kind, value) => Ok(document),
+            Some(_) => Err(Error::failed(format!(
+                "the row with _id {} has another _id in its document",
+                id_text(id)
+            ))
+            .hint("take _id out of the document, and repeat the run with --recopy")),
+            None => {
+                let length = (bytes.len() + value.len() + 5) as i32;
+                for part in [&length.to_le_bytes()[..], &[*kind], b"_id\0", value, &bytes[4..]] {
+                    room.extend_from_slice(part);
+                }
+                RawDocument::from_bytes(room).map_err(malformed)
+            }
         }
     }
 }
 
-/// Appends the `_id` cell of `document` to `row`: the value's type, then its bytes.
-pub fn write_key(document: &RawDocument, row: &mut Vec<u8>) -> Result<()> {
+/// The type of a document's `_id`, and its bytes.
+fn find_id(document: &RawDocument) -> Result<Option<(u8, &[u8])>> {
     let mut start = 4;
     for element in document.iter_elements() {
         let element = element.map_err(malformed)?;
         let value = start + element.key().len() + 2;
         start = value + element.size();
         if element.key().as_str() == ID {
-            return Cell::write_with(row, |cell| {
-                cell.push(element.element_type() as u8);
-                cell.extend_from_slice(&document.as_bytes()[value..start]);
-                Ok(())
-            });
+            return Ok(Some((element.element_type() as u8, &document.as_bytes()[value..start])));
         }
     }
-    Err(Error::failed("a document has no _id"))
+    Ok(None)
+}
+
+/// Appends the `_id` cell of `document` to `row`: the value's type, then its bytes.
+pub fn write_key(document: &RawDocument, row: &mut Vec<u8>) -> Result<()> {
+    let (kind, value) = find_id(document)?.ok_or_else(|| Error::failed("a document has no _id"))?;
+    Cell::write_with(row, |cell| {
+        cell.push(kind);
+        cell.extend_from_slice(value);
+        Ok(())
+    })
 }
 
 /// `{_id: …}` for a key.

@@ -18,7 +18,8 @@ pub fn derive(translator: &Translator, pair: &Pair, report: &mut Report) -> Opti
     let enforces_types = translator.target.habits().enforces_types;
     let mut guard = Guard { table: pair.to.name.clone(), columns: Vec::new(), unique: Vec::new() };
     let mut unguarded = Vec::new();
-    for (from, to) in pair.columns().filter(|(from, _)| from.generated.is_none()) {
+    let goes_back = |from: &ColumnDesign| from.generated.is_none() && !pair.is_lifted(from);
+    for (from, to) in pair.columns().filter(|(from, _)| goes_back(from)) {
         let is_alike = !crosses && (from.type_name == to.type_name || !enforces_types);
         let held = if enforces_types { &to.kind } else { &Kind::Any };
         let mut limits = Vec::new();

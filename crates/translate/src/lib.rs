@@ -1,5 +1,6 @@
 //! Plans a move whose target has another engine or other definitions. Knows no driver.
 
+mod documents;
 mod given;
 mod guards;
 mod names;

@@ -110,10 +110,14 @@ impl Pair {
     /// Whether every row of the target's stands for a whole row of the source's.
     pub fn is_reversible(&self) -> bool {
         let arrives = |it: &ColumnDesign| it.generated.is_some() || self.column(&it.name).is_some();
-        let read = &self.projection.table;
-        read.filter.is_none()
-            && read.columns.iter().all(|column| column.expression.is_none())
+        self.projection.table.filter.is_none()
+            && self.projection.unlifted().all(|(column, _)| column.expression.is_none())
             && self.from.columns.iter().all(arrives)
+    }
+
+    /// Whether one of the columns that are read is a field of a document.
+    pub fn is_lifted(&self, column: &ColumnDesign) -> bool {
+        self.projection.output_of(&column.name).is_some_and(|it| it.lifted_from.is_some())
     }
 
     pub fn refuse_mixtures(&self, report: &mut Report) {
@@ -162,7 +166,7 @@ impl Pair {
         let expression = read.and_then(|column| column.expression.clone());
         let is_text = matches!(to.kind, Kind::Text { .. });
         let notes = [
-            (expression.is_some(), "computed"),
+            (expression.is_some(), if self.is_lifted(from) { "field" } else { "computed" }),
             (to.numbered, "numbered"),
             (to.generated.is_some(), "generated"),
             (from.generated.is_some() && to.generated.is_none(), "no longer generated"),
@@ -176,7 +180,7 @@ impl Pair {
         let notes: Vec<_> = notes.iter().filter(|(holds, _)| *holds).map(|it| it.1).collect();
         ColumnMapping {
             from: expression.unwrap_or_else(|| from.name.clone()),
-            from_type: from.declared().to_owned(),
+            from_type: if self.is_lifted(from) { "any" } else { from.declared() }.to_owned(),
             to: to.name.clone(),
             to_type: to.declared().to_owned(),
             note: notes.join(", "),

@@ -8,9 +8,14 @@ use segue_core::{Accepted, Error, Job, Kind, Plan, Result, Severity, Step};
 
 use crate::pair::{Origin, Pair};
 use crate::report::Report;
-use crate::{Translator, given, guards, names, native, parts, references, rehearsal, sql};
+use crate::{
+    Translator, documents, given, guards, names, native, parts, references, rehearsal, sql,
+};
 
 pub async fn make(translator: &Translator, job: Job, accepted: &Accepted) -> Result<Plan> {
+    if let Some(refusal) = documents::refuse_rows(translator) {
+        return Ok(Plan { findings: vec![refusal], ..Plan::default() });
+    }
     let (mut plan, usable) = examine(translator, job, accepted).await?;
     let engines = [translator.source.engine(), translator.target.engine()];
     let mut report = Report { findings: Vec::new(), engines };
@@ -97,6 +102,7 @@ async fn translate(
     if crosses {
         own.extend(sql::view_steps(translator, &design.views, &pairs, report));
         report.differences(&pairs);
+        documents::report_way_back(translator, job, &pairs, report);
     } else {
         own.extend(native::verbatim(&design, &pairs, report));
     }

@@ -63,7 +63,8 @@ impl Rows for CarriedRows {
         let mut carried = Vec::with_capacity(bytes.len() + bytes.len() / 8);
         self.translation.carry_rows(self.from, Row(&bytes), &mut carried)?;
         if let Some(wanted) = &self.wanted {
-            let rows = Row(&carried).split(self.translation.names().len());
+            let width = self.translation.table(self.from.other()).columns.len();
+            let rows = Row(&carried).split(width);
             let rows = rows.filter(|row| wanted.contains(&*self.translation.key_of(*row)));
             carried = rows.flat_map(|row| row.0).copied().collect();
         }

@@ -5,7 +5,9 @@ mod carry;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use segue_core::{Counter, Direction, Error, Result, Role, Table, TableId, TableName};
+use segue_core::{
+    Cell, Codec, Counter, Direction, Error, Result, Role, Row, Table, TableId, TableName,
+};
 use segue_mapping::{End, Translation};
 
 pub use self::carry::CarriedChanges;
@@ -24,6 +26,9 @@ pub struct Pair {
     pub to: Table,
     /// `None` if rows pass as they are.
     pub translation: Option<Arc<Translation>>,
+    /// A document is written whole, so the log may not leave out the part that did not change.
+    becomes_documents: bool,
+    key_codec: Option<Arc<dyn Codec>>,
 }
 
 pub type Tables = HashMap<TableName, Table>;
@@ -83,7 +88,11 @@ impl Pair {
                 [direction.from(), direction.to()].map(|it| translation.table(it).clone());
             (from, to, Some(Arc::new(translation)))
         };
-        Ok(Self { record, direction, listed: listed.clone(), from, to, translation })
+        let becomes_documents =
+            direction == Direction::Reverse && workflow.mapping.flattens_documents();
+        let key_codec = workflow.mapping.key_codec(source.database, source.table).map(Arc::from);
+        let listed = listed.clone();
+        Ok(Self { record, direction, listed, from, to, translation, becomes_documents, key_codec })
     }
 
     pub fn id(&self) -> TableId {
@@ -103,11 +112,29 @@ impl Pair {
         self.translation.as_ref().is_some_and(|translation| translation.is_computed())
     }
 
+    /// Whether the log has its changes as whole rows that go and come.
+    pub fn is_logged_whole(&self) -> bool {
+        self.is_computed() || self.becomes_documents
+    }
+
+    /// For a key in the form in which the sides are compared.
+    pub fn describe_key(&self, key: Row<'_>) -> String {
+        let mut text = Vec::new();
+        match (&self.key_codec, key.cells().next(), &self.translation) {
+            (Some(codec), Some(Cell::Value(cell)), _) if codec.decode(cell, &mut text).is_ok() => {
+                self.from.describe_key(Row(&Row::pack([Cell::Value(&text)])))
+            }
+            (.., Some(translation)) => translation.describe_key(key),
+            _ => self.from.describe_key(key),
+        }
+    }
+
     /// The table as the log is to carry it. Working out a row takes all of it, before and after
     /// each change, and that is what the log has for a table without a key.
     pub fn logged(&self) -> Table {
         match self.is_computed() {
             true => Table { key: Vec::new(), ..self.listed.clone() },
+            false if self.becomes_documents => Table { key: Vec::new(), ..self.from.clone() },
             false => self.from.clone(),
         }
     }

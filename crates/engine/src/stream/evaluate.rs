@@ -13,8 +13,8 @@ use crate::pair::Pair;
 use crate::side::Side;
 
 pub fn evaluated(changes: Box<dyn Changes>, from: &Side, pairs: &[Pair]) -> Box<dyn Changes> {
-    let computed = pairs.iter().filter(|pair| pair.is_computed());
-    let tables: HashMap<_, _> = computed.map(|pair| (pair.id(), pair.clone())).collect();
+    let whole = pairs.iter().filter(|pair| pair.is_logged_whole());
+    let tables: HashMap<_, _> = whole.map(|pair| (pair.id(), pair.clone())).collect();
     if tables.is_empty() {
         return changes;
     }
@@ -65,6 +65,11 @@ async fn ask(
     let mut results = Results::default();
     for (id, rows) in rows {
         let pair = &tables[&id];
+        if !pair.is_computed() {
+            let rows = Vec::from_iter(rows.iter().map(|row| Some(row.0.to_vec())));
+            results.insert(id, Some(rows.into_iter()));
+            continue;
+        }
         let result = match source.evaluate(&pair.logged(), &pair.from, &rows).await {
             Err(error) if error.is_transient() => return Err(error),
             result => result.inspect_err(|error| tracing::warn!("in {}: {error}", pair.name())),

@@ -153,10 +153,7 @@ impl Comparison<'_> {
     ) {
         findings.differences += 1;
         if findings.examples.len() < MOST_EXAMPLES {
-            let key = match &self.pair.translation {
-                Some(translation) => translation.describe_key(Row(key)),
-                None => self.pair.from.describe_key(Row(key)),
-            };
+            let key = self.pair.describe_key(Row(key));
             findings.examples.push(Difference { kind, key, columns });
         }
         if findings.keys.len() < MOST_KEYS {

@@ -32,13 +32,13 @@ impl Hashed<'_> {
         let (mut rows, mut comparable) =
             (self.reader.packed_rows(&table, &part).await?, Vec::new());
         while let Some(chunk) = rows.next().await? {
-            let mut cells = Row(&chunk.bytes);
+            let (mut cells, mut width) = (Row(&chunk.bytes), table.columns.len());
             if let Some(translation) = &self.pair.translation {
                 comparable.clear();
                 translation.comparable(self.role, cells, &mut comparable);
-                cells = Row(&comparable);
+                (cells, width) = (Row(&comparable), translation.names().len());
             }
-            cells.split(table.columns.len()).for_each(&mut visit);
+            cells.split(width).for_each(&mut visit);
         }
         Ok(())
     }

@@ -1,8 +1,9 @@
 //! How one table's rows change between the two sides.
 
-use segue_core::{
-    Cell, Column, Database, Direction, Engine, Error, Key, Kind, Result, Role, Row, Table, Unfit,
-};
+mod lifted;
+mod refusal;
+
+use segue_core::{Cell, Database, Direction, Engine, Error, Key, Kind, Result, Role, Row, Table};
 
 use crate::carrier::{Carrier, Holder, SOURCE, Scratch, TARGET};
 use crate::matching::{match_columns, require_reversible};
@@ -17,6 +18,7 @@ pub struct End<'a> {
 
 pub struct Translation {
     /// The source's table as it is read and the target's as it is written, column for column.
+    /// After those, the target has a column for each lifted field.
     tables: [Table; 2],
     carriers: Vec<Carrier>,
     /// The columns of a key: those that identify a row, or else all.
@@ -38,6 +40,7 @@ impl Translation {
             require_reversible(mapping, source.table, &projection)?;
         }
         let written = match_columns(&mut projection, direction, source, target.table).await?;
+        let width = projection.unlifted().count();
         let Projection { table: read, outputs } = projection;
         let mut tables = [read, Table { columns: written, ..target.table.clone() }];
 
@@ -79,9 +82,12 @@ impl Translation {
                     .then(|| source.database.stand_in_for_null(source.table, &columns[SOURCE].name))
                     .flatten(),
                 takes_empty_label: databases.map(|database| database.engine() == Engine::MySql),
+                is_of_documents: mapping.flattens_documents(),
+                lifted_from: outputs[place].lifted_from,
             }
         };
         let carriers = (0..outputs.len()).map(carrier).collect();
+        tables[SOURCE].columns.truncate(width);
         let names = outputs.into_iter().map(|output| output.name).collect();
         Ok(Self { tables, carriers, identity, names })
     }
@@ -117,11 +123,27 @@ impl Translation {
 
     /// Appends the other side's cells for the cells of whole rows of the side `from`.
     pub fn carry_rows(&self, from: Role, rows: Row<'_>, out: &mut Vec<u8>) -> Result<()> {
+        match (self.lifts_fields(), from) {
+            (false, _) => self.carry_cells(from, rows, rows.cells(), out),
+            (true, Role::Source) => self.carry_cells(from, rows, self.widened_rows(rows), out),
+            (true, Role::Target) => self.carry_back_narrowed(rows, out),
+        }
+    }
+
+    /// `cells` are what the carriers are given of `rows`.
+    fn carry_cells<'a>(
+        &self,
+        from: Role,
+        rows: Row<'_>,
+        cells: impl Iterator<Item = Cell<'a>>,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
         let mut scratch = Scratch::default();
-        for (index, (cell, carrier)) in rows.cells().zip(self.carriers.iter().cycle()).enumerate() {
+        for (index, (cell, carrier)) in cells.zip(self.carriers.iter().cycle()).enumerate() {
             if let Err(unfit) = carrier.carry(from as usize, cell, &mut scratch, out) {
-                let width = self.carriers.len();
-                let row = rows.split(width).nth(index / width).expect("the cell's own row");
+                let (width, mut rows) =
+                    (self.carriers.len(), rows.split(self.table(from).columns.len()));
+                let row = rows.nth(index / width).expect("the cell's own row");
                 return Err(self.refusal(from, Row(&self.key_of(row)), index % width, cell, unfit));
             }
         }
@@ -138,11 +160,17 @@ impl Translation {
         Ok(())
     }
 
-    /// Appends whole rows of one side in the form in which they must equal the other's.
+    /// Appends whole rows of one side in the form in which they must equal the other's. They have
+    /// one cell for each of the [`names`](Self::names).
     pub fn comparable(&self, role: Role, rows: Row<'_>, out: &mut Vec<u8>) {
         let mut scratch = Scratch::default();
-        for (cell, carrier) in rows.cells().zip(self.carriers.iter().cycle()) {
+        let carriers = self.carriers.iter().cycle();
+        let add = |(cell, carrier): (_, &Carrier)| {
             carrier.compare(role as usize, cell, &mut scratch, out);
+        };
+        match role == Role::Source && self.lifts_fields() {
+            true => self.widened_rows(rows).zip(carriers).for_each(add),
+            false => rows.cells().zip(carriers).for_each(add),
         }
     }
 
@@ -159,43 +187,7 @@ impl Translation {
         Row::pack(self.identity.iter().filter_map(|place| row.cells().nth(*place)))
     }
 
-    /// Computed columns have their names only on the target.
-    pub fn describe_key(&self, key: Row<'_>) -> String {
-        let name = |place: &usize| match &self.tables[SOURCE].columns[*place] {
-            Column { name, expression: None, .. } => name.as_str(),
-            _ => &self.names[*place],
-        };
-        key.describe(self.identity.iter().map(name))
-    }
-
     pub(crate) fn carriers(&self) -> &[Carrier] {
         &self.carriers
-    }
-
-    pub(crate) fn refusal(
-        &self,
-        from: Role,
-        key: Row<'_>,
-        place: usize,
-        cell: Cell<'_>,
-        Unfit(why): Unfit,
-    ) -> Error {
-        let (table, column) = (self.table(from), &self.names[place]);
-        let value = if let Cell::Value(value) = cell { value } else { &[] };
-        let shown = Row(&Row::pack([cell])).describe([""]);
-        let error = Error::failed(format!(
-            "cannot carry {}, row {}, column {column}\n  '{}' {why} on the {}",
-            table.name,
-            self.describe_key(key),
-            shown[1..].trim_matches('\''),
-            from.other()
-        ));
-        match from {
-            Role::Source => error.hint(format!(
-                "fix the row, or add to the spec: {}",
-                self.carriers[place].remedy(value, column)
-            )),
-            Role::Target => error.hint("fix the row, or widen the column on the source"),
-        }
     }
 }
