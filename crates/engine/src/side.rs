@@ -1,7 +1,8 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use segue_core::{
-    Capture, Checkpoint, Database, Epoch, Error, Fence, Position, Result, Role, Timeline, Writer,
+    Capture, Checkpoint, Database, Epoch, Error, Fence, Position, Result, Role, Timeline,
+    WorkflowName, Writer,
 };
 
 use crate::read_only::AbsentFence;
@@ -60,26 +61,39 @@ impl Claim {
 
     pub async fn take(&self, workflow: &Workflow, role: Role) -> Result<Side> {
         let database = workflow.database(role).clone();
-        let (was_held, count) = self.update(|held, count| {
-            *count = (*count + 1) % (1 << COUNT_BITS);
-            (held[role as usize], *count)
-        });
-        let epoch = Epoch(self.worker << COUNT_BITS | count);
         if let absent_fence @ Some(_) = workflow.absent_fence(role).await? {
-            return Ok(Side { role, database, epoch, absent_fence });
+            return Ok(Side { role, database, epoch: self.next_epoch(role).1, absent_fence });
         }
+        self.take_database(&workflow.name, role, database).await
+    }
+
+    pub async fn take_database(
+        &self,
+        name: &WorkflowName,
+        role: Role,
+        database: Arc<dyn Database>,
+    ) -> Result<Side> {
+        let (was_held, epoch) = self.next_epoch(role);
         if was_held && database.epoch().await?.is_none_or(|e| e.0 >> COUNT_BITS != self.worker) {
-            return Err(superseded(workflow));
+            return Err(superseded(name));
         }
         failpoint::around("setup.epoch", database.take_over(epoch)).await?;
         self.update(|held, _| held[role as usize] = true);
         Ok(Side { role, database, epoch, absent_fence: None })
     }
 
+    /// With whether this worker has held the side before.
+    fn next_epoch(&self, role: Role) -> (bool, Epoch) {
+        self.update(|held, count| {
+            *count = (*count + 1) % (1 << COUNT_BITS);
+            (held[role as usize], Epoch(self.worker << COUNT_BITS | *count))
+        })
+    }
+
     /// Keeps a stalled worker from starting anew a workflow that has ended meanwhile.
     pub fn require_fresh(&self, workflow: &Workflow) -> Result<()> {
         let held_source = self.update(|held, _| held[Role::Source as usize]);
-        if held_source { Err(superseded(workflow)) } else { Ok(()) }
+        if held_source { Err(superseded(&workflow.name)) } else { Ok(()) }
     }
 
     /// Removes the workflow's state from a side, and with it this claim.
@@ -97,7 +111,7 @@ impl Claim {
     }
 }
 
-fn superseded(workflow: &Workflow) -> Error {
-    Error::failed(format!("another worker has taken over workflow {}", workflow.name))
+fn superseded(name: &WorkflowName) -> Error {
+    Error::failed(format!("another worker has taken over workflow {name}"))
         .hint("let that one run; only one is needed")
 }

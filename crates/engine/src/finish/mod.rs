@@ -209,7 +209,7 @@ pub async fn undo_target(workflow: &Workflow, claim: &Claim, target: &Side) -> R
 }
 
 /// Returns the refusal, if the server refused.
-async fn drop_together(target: &Side, steps: &[Step]) -> Result<Option<String>> {
+pub async fn drop_together(target: &Side, steps: &[Step]) -> Result<Option<String>> {
     let mut writer = target.writer().await?;
     for step in steps {
         match execute(&mut *writer, step).await {

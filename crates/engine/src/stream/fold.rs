@@ -99,7 +99,7 @@ impl<'a> Fold<'a> {
 
 /// A cell starts with its length, so bytes order whole numbers by value. The first sixteen, as
 /// one integer, spare most comparisons a visit to the bytes.
-fn order(key: Row<'_>) -> (u128, &[u8]) {
+pub fn order(key: Row<'_>) -> (u128, &[u8]) {
     let mut head = [0; 16];
     let length = key.0.len().min(head.len());
     head[..length].copy_from_slice(&key.0[..length]);

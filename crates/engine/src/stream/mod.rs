@@ -12,3 +12,4 @@ mod lanes;
 pub use apply::applier;
 pub use backlog::{BacklogReader, drainer, replay};
 pub use feed::{Link, follow};
+pub use fold::{Fold, order};
