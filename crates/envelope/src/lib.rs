@@ -1,1 +1,3 @@
 //! Debezium's JSON messages, written and read. Nothing here does I/O.
+
+pub mod read;
