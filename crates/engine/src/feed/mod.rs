@@ -3,6 +3,8 @@
 mod feeder;
 mod ldes;
 mod schedule;
+mod subscribe;
+mod upsert;
 
 use async_trait::async_trait;
 use segue_core::{Plan, Result};
@@ -10,6 +12,7 @@ use segue_core::{Plan, Result};
 pub use self::feeder::Feeder;
 pub use self::ldes::Ldes;
 pub use self::schedule::Schedule;
+pub use self::subscribe::Subscribe;
 use crate::{Activity, Status, VerifyReport};
 
 /// The caller retries transient errors, and holds the workflow's lease for all that writes.
