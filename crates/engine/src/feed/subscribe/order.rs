@@ -3,9 +3,13 @@
 
 use std::cmp::Ordering;
 
+use segue_core::Message;
 use segue_envelope::read::{Order, Origin};
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
+/// Changes each time that Debezium starts.
+const RUN_HEADER: &str = "__debezium.context.runId";
 /// A message that is so much younger than a truncation and yet has a lower place is of another log.
 const OTHER_LOG_MILLIS: u64 = 3_600_000;
 
@@ -15,6 +19,7 @@ pub struct Seen {
     /// The highest order, and how many messages had it.
     newest: Option<(Order, u64)>,
     newest_millis: u64,
+    run: Option<u64>,
     /// While messages are repeated: how many of those have come again.
     repeated: Option<u64>,
     highest_logged: [u64; 2],
@@ -65,13 +70,18 @@ impl Cut {
 
 impl Seen {
     /// Notes a message, and says whether the partition has had it before.
-    pub fn is_repeat(&mut self, origin: &Origin<'_>) -> bool {
+    pub fn is_repeat(&mut self, message: &Message, origin: &Origin<'_>) -> bool {
+        let run =
+            message.headers.iter().find(|(name, _)| name == RUN_HEADER).map(|it| xxh3_64(&it.1));
+        if std::mem::replace(&mut self.run, run) != run {
+            self.repeated = Some(0);
+        }
         let Some(order) = origin.order() else { return false };
         let millis = origin.unix_millis();
         let is_old = millis <= self.newest_millis;
         self.newest_millis = self.newest_millis.max(millis);
         let Some((newest, count)) = &mut self.newest else {
-            self.newest = Some((order, 1));
+            (self.newest, self.repeated) = (Some((order, 1)), None);
             return false;
         };
         match (order.cmp(newest), &mut self.repeated) {

@@ -86,7 +86,7 @@ impl Topic {
     pub fn add(&mut self, message: &Message, change: &Change<'_>) -> Result<()> {
         let (number, origin) = (message.partition.number as usize, &change.origin);
         if change.operation == Operation::Truncate {
-            return self.truncate(number, change);
+            return self.truncate(message, change);
         }
         let has_partitions = self.followed.marks.len() > 1;
         let mark = &mut self.followed.marks[number];
@@ -103,7 +103,7 @@ impl Topic {
         match &change.key {
             _ if self.layout.is_none() => {}
             Some(key) => self.add_keyed(message, key, change)?,
-            None => self.add_keyless(number, change)?,
+            None => self.add_keyless(message, change)?,
         }
         self.followed.marks[number].seen.note(origin);
         Ok(())
@@ -132,7 +132,7 @@ impl Topic {
             None => return Err(Error::failed("it has no row")),
         }
         let seen = &mut followed.marks[message.partition.number as usize].seen;
-        let is_repeat = change.operation != Operation::Read && seen.is_repeat(origin);
+        let is_repeat = change.operation != Operation::Read && seen.is_repeat(message, origin);
         batch.vanished.remove(key.0);
         if change.operation == Operation::Delete {
             batch.keyed.delete(key);
@@ -153,9 +153,10 @@ impl Topic {
     }
 
     /// Such a change does harm if it is applied twice, and only one partition can show that it is.
-    fn add_keyless(&mut self, number: usize, change: &Change<'_>) -> Result<()> {
+    fn add_keyless(&mut self, message: &Message, change: &Change<'_>) -> Result<()> {
         const GIVE_KEY: &str =
             "give the source's table a key, or the connector message.key.columns";
+        let number = message.partition.number as usize;
         if self.followed.keyless_partition.is_some_and(|home| home != number) {
             return Err(Error::failed(
                 "its table has no key, and its changes are in several partitions",
@@ -187,7 +188,7 @@ impl Topic {
         match change.operation {
             Operation::Read if seen.begins_snapshot(&change.origin) => self.batch.truncate(),
             Operation::Read => {}
-            _ if seen.is_repeat(&change.origin) => return Ok(()),
+            _ if seen.is_repeat(message, &change.origin) => return Ok(()),
             _ => {}
         }
         before.into_iter().for_each(|row| self.batch.add_keyless(false, row));
@@ -197,10 +198,11 @@ impl Topic {
 
     /// Empties the table. Partitions that are behind then leave out what came earlier, and those
     /// that were ahead are read again.
-    fn truncate(&mut self, number: usize, change: &Change<'_>) -> Result<()> {
+    fn truncate(&mut self, message: &Message, change: &Change<'_>) -> Result<()> {
+        let number = message.partition.number as usize;
         let Followed { marks, cut: last, keyless_partition, .. } = &mut self.followed;
         let is_keyless_home = *keyless_partition == Some(number);
-        if is_keyless_home && marks[number].seen.is_repeat(&change.origin) {
+        if is_keyless_home && marks[number].seen.is_repeat(message, &change.origin) {
             return Ok(());
         }
         let (is_alone, cut) =
