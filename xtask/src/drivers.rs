@@ -1,4 +1,5 @@
-//! Builds and lints the client programs in other languages that test the proxy.
+//! Builds and lints the client programs in other languages that test the proxy, and fetches
+//! the servers that come as jars.
 
 use std::env;
 use std::fs;
@@ -25,7 +26,8 @@ const BUILD: &str = "
     cd ../go; go build -o client .
     cd ../node; npm ci --silent --no-audit --no-fund; ln -s \"$(command -v node)\" node
     cd ../java; mvn --batch-mode --quiet dependency:copy-dependencies -DoutputDirectory=jars
-    javac -Xlint:all -Werror -cp 'jars/*' *.java; ln -s \"$(command -v java)\" java";
+    javac -Xlint:all -Werror -cp 'jars/*' *.java; ln -s \"$(command -v java)\" java
+    cd ../kafka; mvn --batch-mode --quiet dependency:copy-dependencies -DoutputDirectory=jars";
 
 const LINT: &str = "
     shellcheck \"$PROJECT/.ci/run\" \"$PROJECT\"/examples/*.sh

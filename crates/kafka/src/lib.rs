@@ -1,1 +1,107 @@
-//! Apache Kafka as a [`Broker`](segue_core::Broker).
+//! Apache Kafka as a [`Broker`].
+
+mod consumer;
+mod error;
+mod ledger;
+mod member;
+mod producer;
+mod session;
+mod topics;
+mod url;
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+use rdkafka::consumer::Consumer as _;
+use rdkafka::error::RDKafkaErrorCode as Code;
+use segue_core::{Broker, Consumer, Member, Partition, Producer, Result, TopicShape};
+
+use crate::session::{Session, TIMEOUT};
+use crate::url::Settings;
+
+#[derive(Clone)]
+pub struct Kafka {
+    settings: Arc<Settings>,
+    session: Arc<Mutex<Option<Arc<Session>>>>,
+}
+
+impl Kafka {
+    /// Opens no connection yet.
+    pub fn new(url: &str) -> Result<Self> {
+        Ok(Self { settings: Arc::new(Settings::parse(url)?), session: Arc::default() })
+    }
+}
+
+#[async_trait]
+impl Broker for Kafka {
+    fn address(&self) -> String {
+        let path = self.path().map(|path| format!("/{path}")).unwrap_or_default();
+        format!("kafka://{}{path}", self.settings.servers)
+    }
+
+    fn path(&self) -> Option<&str> {
+        self.settings.path.as_deref()
+    }
+
+    fn option(&self, name: &str) -> Option<&str> {
+        self.settings.options.get(name).map(String::as_str)
+    }
+
+    async fn topics(&self) -> Result<Vec<String>> {
+        self.ask("list the topics", |probe| {
+            let metadata = probe.fetch_metadata(None, TIMEOUT)?;
+            Ok(metadata.topics().iter().map(|topic| topic.name().to_owned()).collect())
+        })
+        .await
+    }
+
+    async fn offsets(&self, topic: &str) -> Result<Option<Vec<Range<i64>>>> {
+        topics::offsets(self, topic).await
+    }
+
+    async fn create_topic(&self, topic: &str, shape: TopicShape<'_>) -> Result<u32> {
+        topics::create(self, topic, shape).await
+    }
+
+    async fn delete_topic(&self, topic: &str) -> Result<()> {
+        topics::delete(self, topic).await
+    }
+
+    async fn producer(&self) -> Result<Box<dyn Producer>> {
+        Ok(Box::new(producer::KafkaProducer::new(self.clone())))
+    }
+
+    async fn read(&self, starts: &[(Partition, i64)]) -> Result<Box<dyn Consumer>> {
+        Ok(Box::new(consumer::KafkaConsumer::open(self, starts).await?))
+    }
+
+    async fn discard(&self, ends: &[(Partition, i64)]) -> Result<()> {
+        topics::discard(self, ends).await
+    }
+
+    async fn join(&self, group: &str, topic: &str) -> Result<Box<dyn Member>> {
+        Ok(Box::new(member::GroupMember::join(self, group, topic)?))
+    }
+
+    async fn members(&self, group: &str) -> Result<usize> {
+        let name = group.to_owned();
+        self.ask(&format!("describe the consumer group {group}"), move |probe| {
+            let list = probe.fetch_group_list(Some(&name), TIMEOUT)?;
+            Ok(list.groups().iter().map(|group| group.members().len()).sum())
+        })
+        .await
+    }
+
+    async fn delete_group(&self, group: &str) -> Result<()> {
+        let doing = format!("delete the consumer group {group}");
+        let deleted =
+            self.administer(&doing, |admin, options| admin.delete_groups(&[group], options));
+        match deleted.await?.pop() {
+            Some(Err((_, code))) if code != Code::GroupIdNotFound => {
+                Err(self.failure(&doing, code, ""))
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -8,6 +8,7 @@ mod daemon;
 mod database;
 mod drivers;
 mod judge;
+pub mod kafka;
 pub mod mongo;
 pub mod mysql;
 mod process;

@@ -34,6 +34,27 @@ pub trait Broker: Send + Sync {
 
     /// Reads each partition from its offset on. Fails if the broker has discarded that offset.
     async fn read(&self, starts: &[(Partition, i64)]) -> Result<Box<dyn Consumer>>;
+
+    /// Lets the broker forget each partition's messages before its offset.
+    async fn discard(&self, ends: &[(Partition, i64)]) -> Result<()>;
+
+    /// Joins the consumer group that shares out `topic`'s partitions. It keeps no offsets.
+    async fn join(&self, group: &str, topic: &str) -> Result<Box<dyn Member>>;
+
+    async fn members(&self, group: &str) -> Result<usize>;
+
+    /// Does nothing if there is no such group.
+    async fn delete_group(&self, group: &str) -> Result<()>;
+}
+
+/// A stalled member learns late that it has lost its share, so two may work on one partition.
+#[async_trait]
+pub trait Member: Send {
+    /// Cancel-safe. Waits until this member's share changes, and returns its partitions.
+    async fn next_share(&mut self) -> Result<Vec<u32>>;
+
+    /// Hands the share to the others, who would else wait for the session to time out.
+    async fn leave(self: Box<Self>);
 }
 
 /// What the URL says wins over this, and the cluster's defaults fill in the rest.

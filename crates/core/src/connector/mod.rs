@@ -13,7 +13,7 @@ mod read;
 mod write;
 
 pub use broker::{
-    Broker, Consumer, Fetched, Message, Outgoing, Partition, Producer, Receipt, TopicShape,
+    Broker, Consumer, Fetched, Member, Message, Outgoing, Partition, Producer, Receipt, TopicShape,
     partition_of,
 };
 pub use capture::{Acknowledge, Capture, Changes, LogUsage, Slot, Truncated, Truncations};
