@@ -6,21 +6,29 @@ use segue_core::{Error, Role};
 
 /// The server's error codes that Segue acts on.
 pub mod code {
+    /// Segue's own: a document that had to be there is not.
+    pub const MISSING_ROW: i32 = -1;
+    /// Segue's own: a condition on a helper collection does not hold.
+    pub const UNMATCHED: i32 = -2;
     pub const UNAUTHORIZED: i32 = 13;
+    pub const LOCK_TIMEOUT: i32 = 24;
     pub const NAMESPACE_NOT_FOUND: i32 = 26;
     pub const INDEX_NOT_FOUND: i32 = 27;
     pub const NAMESPACE_EXISTS: i32 = 48;
     pub const TIME_EXPIRED: i32 = 50;
     pub const WRITE_CONFLICT: i32 = 112;
     pub const SNAPSHOT_TOO_OLD: i32 = 239;
+    pub const SNAPSHOT_UNAVAILABLE: i32 = 246;
+    pub const NO_SUCH_TRANSACTION: i32 = 251;
     pub const DUPLICATE_KEY: i32 = 11000;
+    pub const INTERRUPTED: i32 = 11601;
 }
 
 /// Lost hosts, elections, shutdowns, timeouts, conflicts, and cursors or snapshots that a change
 /// of the catalog ended.
-const TRANSIENT_CODES: [i32; 30] = [
+const TRANSIENT_CODES: [i32; 33] = [
     6, 7, 24, 43, 46, 50, 64, 89, 91, 112, 133, 134, 175, 189, 202, 215, 225, 237, 246, 251, 262,
-    290, 9001, 10058, 10107, 11600, 11601, 11602, 13435, 13436,
+    276, 290, 9001, 10058, 10107, 11600, 11601, 11602, 12586, 12587, 13435, 13436,
 ];
 
 /// The result of work on a server, where `?` takes every kind of error.

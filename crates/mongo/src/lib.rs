@@ -4,15 +4,21 @@
 mod address;
 mod batches;
 mod catalog;
+mod design;
 mod dialect;
 mod error;
+mod expiry;
 mod helpers;
 mod json;
-mod pending;
+mod planner;
+mod privileges;
+mod read;
 mod row;
 mod series;
 mod server;
 mod session;
+mod state;
+mod write;
 
 use std::sync::Arc;
 
@@ -20,6 +26,7 @@ use segue_core::{Capture, Database, Fence, Result, Role, Selection, WorkflowName
 
 use crate::address::Address;
 use crate::helpers::Helpers;
+pub use crate::planner::MongoPlanner;
 pub use crate::series::{MongoSeries, SeriesFields};
 use crate::session::Clients;
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use segue_core::{Designer, Error, Planner, Replica, Result, Role, Selection, WorkflowName};
 use segue_engine::{Activity, Workflow};
 use segue_mapping::Mapping;
+use segue_mongo::{Mongo, MongoPlanner};
 use segue_mysql::{MySql, MySqlPlanner};
 use segue_postgres::{Postgres, PostgresPlanner};
 use segue_sqlite::{Sqlite, SqlitePlanner};
@@ -48,6 +49,7 @@ enum Connector {
     Postgres(Postgres),
     MySql(MySql),
     Sqlite(Sqlite),
+    Mongo(Mongo),
 }
 
 impl Connector {
@@ -56,16 +58,18 @@ impl Connector {
             Self::Postgres(database) => Arc::new(database),
             Self::MySql(database) => Arc::new(database),
             Self::Sqlite(database) => Arc::new(database),
+            Self::Mongo(database) => Arc::new(database),
         }
     }
 }
 
 fn native_planner(source: Connector, target: Connector) -> Option<Arc<dyn Planner>> {
-    use Connector::{MySql, Postgres, Sqlite};
+    use Connector::{Mongo, MySql, Postgres, Sqlite};
     Some(match (source, target) {
         (Postgres(source), Postgres(target)) => Arc::new(PostgresPlanner::new(source, target)),
         (MySql(source), MySql(target)) => Arc::new(MySqlPlanner::new(source, target)),
         (Sqlite(source), Sqlite(target)) => Arc::new(SqlitePlanner::new(source, target)),
+        (Mongo(source), Mongo(target)) => Arc::new(MongoPlanner::new(source, target)),
         _ => return None,
     })
 }
@@ -82,9 +86,10 @@ fn database(
             Postgres::new(url, role, name, selection).map(Connector::Postgres)
         }
         Some("mysql" | "mariadb") => MySql::new(url, role, name, selection).map(Connector::MySql),
+        Some("mongodb" | "mongodb+srv") => Mongo::new(url, role, name, selection).map(Connector::Mongo),
         Some("sqlite") => Sqlite::new(url, role, name, selection).map(Connector::Sqlite),
         _ => Err(Error::usage(format!("the {role}'s URL names no engine that Segue knows"))
-            .hint("write it as postgres://user@host:port/database, mysql://... or sqlite:PATH")),
+            .hint("write it as postgres://user@host:port/database, mysql://..., mongodb://... or sqlite:PATH")),
     }
 }
 

@@ -64,7 +64,9 @@ impl Mongo {
 
     /// The same as their owner defined them, without what Segue has added or changed.
     pub(crate) async fn selected(&self) -> Outcome<Vec<Collection>> {
-        self.selected_as_listed().await
+        let mut collections = self.selected_as_listed().await?;
+        self.show_owners_expiry(&mut collections).await?;
+        Ok(collections)
     }
 
     async fn with_indexes(&self, mut collection: Collection) -> Outcome<Collection> {

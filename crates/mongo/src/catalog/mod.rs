@@ -34,14 +34,14 @@ pub fn collection_of(table: &Table) -> Option<&Collection> {
 }
 
 /// Servers of different versions list the same options in different orders.
-pub fn digest(options: &Document) -> u64 {
+fn digest(options: &Document) -> u64 {
     let mut fields: Vec<_> = options.iter().collect();
     fields.sort_by_key(|(name, _)| *name);
     let sorted: Document = fields.into_iter().map(|(a, b)| (a.clone(), b.clone())).collect();
     xxh3_64(&sorted.to_vec().unwrap_or_default())
 }
 
-fn definitions(collections: &[Collection]) -> Definitions {
+pub fn definitions(collections: &[Collection]) -> Definitions {
     let mut all = Definitions::new();
     for collection in collections {
         let name = collection.table_name();
@@ -68,6 +68,11 @@ impl Mongo {
         let Some(found) = found.and_then(|mut all| all.pop()) else { return Ok(Size::default()) };
         let number = |name| found.get(name).and_then(whole_number).unwrap_or(0).max(0) as u64;
         Ok(Size { documents: number("count"), bytes: number("size") })
+    }
+
+    pub(crate) async fn has_documents(&self, collection: &str) -> Outcome<bool> {
+        let find = doc! { "find": collection, "projection": { "_id": 1 }, "limit": 1 };
+        Ok(!self.all(find).await?.is_empty())
     }
 
     async fn describe(&self, collection: Collection) -> Outcome<Table> {
@@ -135,9 +140,8 @@ impl Catalog for Mongo {
         Ok(tables.buffered(COMMANDS_AT_ONCE).try_collect().await?)
     }
 
-    /// Covers what Segue adds too, so that a fence that was taken down is noticed.
     async fn stamp(&self) -> Result<String> {
-        let listed = self.selected_as_listed().await?;
+        let listed = self.selected().await?;
         let uuids: Vec<_> = listed.iter().map(|it| &it.uuid).collect();
         let facts = format!("{uuids:?} {:?}", definitions(&listed));
         Ok(format!("{:016x}", xxh3_64(facts.as_bytes())))
@@ -158,8 +162,7 @@ impl Catalog for Mongo {
     }
 
     async fn has_rows(&self, table: &Table) -> Result<bool> {
-        let find = doc! { "find": &table.name.name, "projection": { "_id": 1 }, "limit": 1 };
-        Ok(!self.all(find).await?.is_empty())
+        Ok(self.has_documents(&table.name.name).await?)
     }
 
     async fn counters(&self, _: &[Table]) -> Result<Vec<Counter>> {
