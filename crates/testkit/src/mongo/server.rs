@@ -64,16 +64,19 @@ impl Server {
         SERVERS[version as usize].get_or_init(|| Self::new(version)).clone()
     }
 
-    /// Like `shared`, but `root` only reads and manages users, so that a fence can hold.
+    /// Its `root` only reads and manages users, so that a fence can hold.
+    pub fn without_superuser(version: u32) -> Self {
+        let server = Self::new(version);
+        let roles = ["readAnyDatabase", "userAdminAnyDatabase", "clusterMonitor"];
+        server.command(doc! { "updateUser": "root", "roles": roles.to_vec() });
+        // A superuser's client is told unsigned cluster times, which nobody else may pass on.
+        locked(&server.0.clients).clear();
+        server
+    }
+
     pub fn shared_without_superuser(version: u32) -> Self {
         static SERVERS: [OnceLock<Server>; NEWEST as usize + 1] = [const { OnceLock::new() }; _];
-        let start = || {
-            let server = Self::new(version);
-            let roles = ["readAnyDatabase", "userAdminAnyDatabase", "clusterMonitor"];
-            server.command(doc! { "updateUser": "root", "roles": roles.to_vec() });
-            server
-        };
-        SERVERS[version as usize].get_or_init(start).clone()
+        SERVERS[version as usize].get_or_init(|| Self::without_superuser(version)).clone()
     }
 
     pub(super) fn create(settings: ServerBuilder, port: Port, folder: TempDir) -> Self {
