@@ -1,14 +1,15 @@
 //! Within one engine: what is left of its own planner's work once the spec has changed tables.
 
 use segue_core::design::Design;
-use segue_core::{Phase, Plan, Step};
+use segue_core::{Engine, Phase, Plan, Step};
 
 use crate::pair::{Origin, Pair};
 use crate::report::Report;
 
 /// The labels of the steps that a table's design stands in for.
-const DESIGNED: [&str; 11] = [
+const DESIGNED: [&str; 12] = [
     "CHECK",
+    "COLLECTION",
     "COMMENT ON COLUMN",
     "COMMENT ON TABLE",
     "CONSTRAINT",
@@ -70,7 +71,10 @@ pub fn prune(plan: &mut Plan, pairs: &[Pair], report: &mut Report) {
             Some(pair) => retarget(step, pair),
             None => {}
         }
-        !is_any(step, &PROGRAMS) || survives(step, &with_callees(step, &functions), pairs, report)
+        // MongoDB's views are no different.
+        let is_program = is_any(step, &PROGRAMS)
+            || (report.engines[1] == Engine::Mongo && is_any(step, &["VIEW"]));
+        !is_program || survives(step, &with_callees(step, &functions), pairs, report)
     });
 }
 
