@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use segue_core::{Error, Job, Result, WorkflowName};
 use segue_engine::feed::Feed;
+use segue_engine::feed::{Follow, Following};
 
-use crate::stored::Spec;
+use crate::connect;
+use crate::stored::{CursorSpec, Spec};
 
 fn is_kafka(url: &str) -> bool {
     url.trim().starts_with("kafka:")
@@ -28,6 +30,15 @@ pub fn feed(name: &WorkflowName, spec: &Spec, job: Job) -> Result<Option<Arc<dyn
 
         (true, false, None) => unknown("subscribe"),
 
-        (false, _, Some(_)) => unknown("follow a cursor"),
+        (false, true, Some(_)) => unknown("follow a cursor"),
+        (false, false, Some(cursor)) => {
+            let how = following(cursor)?;
+            Ok(Some(Arc::new(Follow::into_database(connect::workflow(name, spec)?, how))))
+        }
     }
+}
+
+fn following(CursorSpec { field, schedule, chunk_rows }: &CursorSpec) -> Result<Following> {
+    let schedule = schedule.as_deref().map(str::parse).transpose()?;
+    Ok(Following { field: field.clone(), schedule, chunk_rows: *chunk_rows })
 }

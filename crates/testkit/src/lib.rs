@@ -9,6 +9,7 @@ mod database;
 mod drivers;
 mod judge;
 pub mod kafka;
+pub mod ldes;
 pub mod mongo;
 pub mod mysql;
 mod process;

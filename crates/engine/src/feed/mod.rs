@@ -1,5 +1,6 @@
 //! Workflows that run one way and move no traffic, because one end is Kafka or has no log.
 
+mod cursor;
 mod feeder;
 mod ldes;
 mod schedule;
@@ -9,6 +10,7 @@ mod upsert;
 use async_trait::async_trait;
 use segue_core::{Plan, Result};
 
+pub use self::cursor::{Follow, Following};
 pub use self::feeder::Feeder;
 pub use self::ldes::Ldes;
 pub use self::schedule::Schedule;

@@ -1,6 +1,6 @@
 //! Exact comparison while writes go on: both sides are read as of the same transaction.
 
-mod compare;
+pub mod compare;
 mod hashed;
 mod repair;
 

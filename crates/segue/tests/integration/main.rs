@@ -7,6 +7,7 @@ mod command_line;
 mod complete;
 mod conformance;
 mod crashes;
+mod cursor;
 mod failpoints;
 mod fence;
 mod hooks;
