@@ -66,6 +66,10 @@ impl Database for Mongo {
         self.address.location.clone()
     }
 
+    fn own_name(&self) -> &str {
+        self.name()
+    }
+
     fn client_url(&self) -> String {
         self.address.client_url.clone()
     }

@@ -81,6 +81,10 @@ impl Database for MySql {
         self.config.redacted()
     }
 
+    fn own_name(&self) -> &str {
+        self.name()
+    }
+
     fn client_url(&self) -> String {
         self.config.anonymous_url()
     }

@@ -85,6 +85,10 @@ impl Database for Postgres {
         self.config.redacted()
     }
 
+    fn own_name(&self) -> &str {
+        self.config.database()
+    }
+
     fn client_url(&self) -> String {
         self.config.anonymous_url()
     }

@@ -75,6 +75,10 @@ impl Database for Sqlite {
         format!("sqlite:{}", self.path().display())
     }
 
+    fn own_name(&self) -> &str {
+        "main"
+    }
+
     fn client_url(&self) -> String {
         self.address()
     }

@@ -32,6 +32,12 @@ pub trait Broker: Send + Sync {
 
     async fn producer(&self) -> Result<Box<dyn Producer>>;
 
+    /// A producer whose messages count only once it commits them. From now on the broker refuses
+    /// all that an earlier one with this `name` sends, if it can.
+    async fn sole_producer(&self, _name: &str) -> Result<Box<dyn Producer>> {
+        self.producer().await
+    }
+
     /// Reads each partition from its offset on. Fails if the broker has discarded that offset.
     async fn read(&self, starts: &[(Partition, i64)]) -> Result<Box<dyn Consumer>>;
 
@@ -93,6 +99,12 @@ pub trait Producer: Send + Sync {
         messages: &[Outgoing<'_>],
         describe: &(dyn Fn(usize) -> String + Sync),
     ) -> Result<Receipt>;
+
+    /// Ends the transaction of a [`Broker::sole_producer`]. It must come within half a minute of
+    /// the transaction's first message.
+    async fn commit(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// How large a message's key, value and headers may be together.
     async fn most_bytes(&mut self, topic: &str) -> Result<usize>;

@@ -25,6 +25,23 @@ impl fmt::Display for Engine {
     }
 }
 
+/// What a column's definition says beside its type.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Declaration {
+    pub not_null: bool,
+    pub default: Option<ColumnDefault>,
+    /// Whether the change stream can carry the column even if it is generated.
+    pub is_always_logged: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum ColumnDefault {
+    /// As the server prints it, without quotes.
+    Constant(String),
+    /// The next number of a sequence, the time, or another function's result.
+    Call,
+}
+
 /// What it takes to carry rows to another engine, or into another shape.
 #[async_trait]
 pub trait Dialect {
@@ -54,6 +71,11 @@ pub trait Dialect {
         computed: &Table,
         rows: &[Row<'_>],
     ) -> Result<Vec<Option<Vec<u8>>>>;
+
+    /// Says nothing in an engine that leaves most of it to each value.
+    fn declaration(&self, _table: &Table, _column: &str) -> Declaration {
+        Declaration::default()
+    }
 
     /// The cell, such as a zero date, that means "no value" in a column that cannot be NULL.
     fn stand_in_for_null(&self, _table: &Table, _column: &str) -> Option<Vec<u8>> {

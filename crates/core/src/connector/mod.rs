@@ -20,7 +20,7 @@ pub use capture::{Acknowledge, Capture, Changes, LogUsage, Slot, Truncated, Trun
 pub use catalog::{Catalog, Split};
 pub use cursor::{Cursor, Series, Span, no_cursor, nth_or_last};
 pub use design::{Designer, Examination, Habits, Rehearsal};
-pub use dialect::{Dialect, Engine};
+pub use dialect::{ColumnDefault, Declaration, Dialect, Engine};
 pub use fence::{Fence, FenceChange, FenceTimeouts};
 pub use lull::Lull;
 pub use planner::Planner;
@@ -31,6 +31,9 @@ pub use write::{Backlog, Frame, Load, Store, Writer};
 pub trait Database: Catalog + Dialect + Snapshots + Store + Send + Sync {
     /// Where it is, without any secret.
     fn address(&self) -> String;
+
+    /// What its server calls it.
+    fn own_name(&self) -> &str;
 
     /// How clients reach it, without the workflow's account.
     fn client_url(&self) -> String;

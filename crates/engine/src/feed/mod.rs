@@ -6,6 +6,7 @@ mod ldes;
 mod schedule;
 mod subscribe;
 mod upsert;
+pub mod topic_writer;
 
 use async_trait::async_trait;
 use segue_core::{Plan, Result};

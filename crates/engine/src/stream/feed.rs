@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use segue_core::{Block, Changes, Checkpoint, Error, Event, Position, Result, Snapshot};
+use segue_core::{
+    Acknowledge, Block, Changes, Checkpoint, Error, Event, Position, Result, Snapshot,
+};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
@@ -86,7 +88,7 @@ pub async fn follow<S: Sink + 'static>(
     term: &Term,
     pairs: &[Pair],
     start: &Checkpoint,
-    mut batcher: Batcher<S>,
+    batcher: Batcher<S>,
 ) -> Result<(Link, impl Future<Output = Error> + Send + use<S>)> {
     let tables: Vec<_> = pairs.iter().map(|pair| (pair.id(), pair.logged())).collect();
     let name = &term.workflow.name;
@@ -99,14 +101,23 @@ pub async fn follow<S: Sink + 'static>(
     };
     let opened = term.from.capture()?.open(start, &tables).await;
     let (changes, acknowledge) = opened.map_err(|error| error.or_hint(remedy))?;
-    let changes = evaluated(changes, &term.from, pairs);
+    Ok(carry(&term.from, evaluated(changes, &term.from, pairs), acknowledge, start, batcher))
+}
 
+/// Like [`follow`], for `changes` that are open at `start` already.
+pub fn carry<S: Sink + 'static>(
+    from: &Side,
+    changes: Box<dyn Changes>,
+    acknowledge: Acknowledge,
+    start: &Checkpoint,
+    mut batcher: Batcher<S>,
+) -> (Link, impl Future<Output = Error> + Send + use<S>) {
     let (items, mut queue) = mpsc::unbounded_channel();
     let (requests, pending) = mpsc::channel(1);
     let (reached, watched) = watch::channel(start.position);
     let room = Arc::new(Semaphore::new(QUEUE_BYTES as usize));
     let pump = Pump {
-        from: term.from.clone(),
+        from: from.clone(),
         changes,
         unread: VecDeque::new(),
         passed: Some(start.position),
@@ -149,8 +160,8 @@ pub async fn follow<S: Sink + 'static>(
             }
         }
     };
-    let link = Link { from: term.from.clone(), reached: watched, requests };
-    Ok((link, async { run.await.unwrap_or_else(|error| error) }))
+    let link = Link { from: from.clone(), reached: watched, requests };
+    (link, async { run.await.unwrap_or_else(|error| error) })
 }
 
 struct Pump {

@@ -11,5 +11,6 @@ mod lanes;
 
 pub use apply::applier;
 pub use backlog::{BacklogReader, drainer, replay};
-pub use feed::{Link, follow};
 pub use fold::{Fold, order};
+pub use batch::{Batcher, Sink};
+pub use feed::{Link, carry, follow};

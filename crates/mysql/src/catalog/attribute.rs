@@ -1,5 +1,7 @@
 //! What the connector knows of a column.
 
+use segue_core::ColumnDefault;
+
 use crate::lexer::tokens;
 
 /// Types whose values are read, written and compared alike.
@@ -48,6 +50,8 @@ pub struct Attribute {
     /// The expression of a generated column.
     pub generation: Option<String>,
     pub comment: String,
+    /// MariaDB puts a string in quotes, and MySQL does not.
+    pub default: Option<String>,
 }
 
 impl Attribute {
@@ -73,6 +77,7 @@ impl Attribute {
             extra: String::new(),
             generation: None,
             comment: String::new(),
+            default: None,
             data_type,
         }
     }
@@ -83,6 +88,20 @@ impl Attribute {
 
     pub fn is_set_on_update(&self) -> bool {
         self.extra.contains("on update")
+    }
+
+    /// `None` also for an expression other than the current time.
+    pub fn simple_default(&self) -> Option<ColumnDefault> {
+        let text = self.default.as_deref()?;
+        if self.class == Class::Temporal && text.to_lowercase().starts_with("current_timestamp") {
+            Some(ColumnDefault::Call)
+        } else if self.extra.contains("default_generated") || text.ends_with("()") {
+            None
+        } else if text.len() > 1 && text.starts_with('\'') && text.ends_with('\'') {
+            Some(ColumnDefault::Constant(unquote(text)))
+        } else {
+            Some(ColumnDefault::Constant(text.to_owned()))
+        }
     }
 
     /// The same text for the same type, on MySQL and on MariaDB.

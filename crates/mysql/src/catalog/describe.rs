@@ -15,7 +15,7 @@ const QUERIES: &str = "
     WHERE table_schema = DATABASE() AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED');
 
     SELECT table_name, column_name, column_type, collation_name, is_nullable,
-      extra, generation_expression, column_comment
+      extra, generation_expression, column_comment, column_default
     FROM information_schema.columns WHERE table_schema = DATABASE() ORDER BY ordinal_position;
 
     SELECT table_name, index_name, non_unique, index_type, column_name, sub_part, collation
@@ -80,6 +80,7 @@ fn add_column(table: &mut Details, row: &Row) {
         extra: row.text(5).to_ascii_lowercase(),
         generation: row.get(6).filter(|text| !text.is_empty()).map(str::to_owned),
         comment: row.text(7).to_owned(),
+        default: row.bytes(8).map(|text| String::from_utf8_lossy(text).into_owned()),
         ..Attribute::new(row.text(1), row.text(2), row.get(3))
     });
 }

@@ -4,11 +4,11 @@ pub mod codec;
 mod compute;
 
 use async_trait::async_trait;
-use segue_core::{Codec, Column, Dialect, Engine, Kind, Result, Row, Table};
+use segue_core::{Codec, Column, Declaration, Dialect, Engine, Kind, Result, Row, Table};
 
 pub use self::codec::float_digits;
 use crate::MySql;
-use crate::catalog::attribute;
+use crate::catalog::{Action, attribute, details};
 
 fn column<'a>(table: &'a Table, name: &str) -> Option<&'a Column> {
     table.columns.iter().find(|column| column.name == name)
@@ -44,6 +44,16 @@ impl Dialect for MySql {
         rows: &[Row<'_>],
     ) -> Result<Vec<Option<Vec<u8>>>> {
         compute::evaluate(self, table, computed, rows).await
+    }
+
+    fn declaration(&self, table: &Table, name: &str) -> Declaration {
+        let mut keys = details(table).foreign_keys.iter();
+        Declaration {
+            not_null: !attribute(table, name).is_nullable,
+            default: attribute(table, name).simple_default(),
+            // The notes of a cascade lack generated columns.
+            is_always_logged: keys.all(|it| [it.on_delete, it.on_update] == [Action::Restrict; 2]),
+        }
     }
 
     fn stand_in_for_null(&self, table: &Table, name: &str) -> Option<Vec<u8>> {

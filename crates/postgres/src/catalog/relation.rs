@@ -56,6 +56,8 @@ pub struct Attribute {
     pub identity_always: bool,
     /// How a generated column is worked out.
     pub generation: Option<String>,
+    /// Only of a column that cannot be NULL.
+    pub default: Option<String>,
     /// Set if it is not the type's own.
     pub own_collation: Option<String>,
     /// The one that gives it its values.

@@ -63,6 +63,9 @@ WITH RECURSIVE domain_base (id, base) AS (
         'identity_always', a.attidentity = 'a',
         'generation', CASE WHEN a.attgenerated <> '' THEN (SELECT pg_get_expr(adbin, adrelid)
             FROM pg_attrdef WHERE (adrelid, adnum) = (a.attrelid, a.attnum)) END,
+        'default', CASE WHEN a.atthasdef AND a.attgenerated = '' AND a.attnotnull
+            THEN (SELECT pg_get_expr(adbin, 0) FROM pg_attrdef
+                WHERE (adrelid, adnum) = (a.attrelid, a.attnum)) END,
         'own_collation', CASE WHEN a.attcollation <> t.typcollation
             THEN a.attcollation::regcollation::text END,
         'sequence', q.name
