@@ -1,4 +1,5 @@
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use segue_core::{
     Capture, Checkpoint, Database, Epoch, Error, Fence, Position, Result, Role, Timeline,
@@ -6,7 +7,9 @@ use segue_core::{
 };
 
 use crate::read_only::AbsentFence;
-use crate::{Workflow, failpoint, workflow};
+use crate::{Activity, Workflow, failpoint, workflow};
+
+const SLOW_START: Duration = Duration::from_secs(3);
 
 /// A database that this worker may write to, until another takes over.
 #[derive(Clone)]
@@ -30,6 +33,20 @@ impl Side {
     pub fn checkpoint(&self, timeline: &Timeline, position: Position) -> Result<Checkpoint> {
         let bookmark = self.capture()?.bookmark(position);
         Ok(Checkpoint { timeline: timeline.clone(), position, bookmark })
+    }
+
+    /// Makes the server keep its log, and waits until readers see all that precedes it.
+    pub async fn retain(&self, activity: &Activity) -> Result<Checkpoint> {
+        let log = self.capture()?;
+        let mut retained = std::pin::pin!(async {
+            let checkpoint = failpoint::around("setup.retain", log.retain(self.epoch)).await?;
+            log.wait_until_visible().await.map(|()| checkpoint)
+        });
+        if let Ok(checkpoint) = tokio::time::timeout(SLOW_START, &mut retained).await {
+            return checkpoint;
+        }
+        activity.begin("waiting for open transactions on the source's server");
+        retained.await
     }
 
     pub fn fence(&self) -> Result<&dyn Fence> {
@@ -82,6 +99,20 @@ impl Claim {
         Ok(Side { role, database, epoch, absent_fence: None })
     }
 
+    /// Takes a feed's source, or leaves it alone if it can only be read.
+    pub async fn take_source(
+        &self,
+        name: &WorkflowName,
+        database: Arc<dyn Database>,
+    ) -> Result<Side> {
+        let role = Role::Source;
+        if !database.is_read_only().await? {
+            return self.take_database(name, role, database).await;
+        }
+        self.update(|held, _| held[role as usize] = true);
+        Ok(Side { role, database, epoch: self.next_epoch(role).1, absent_fence: None })
+    }
+
     /// With whether this worker has held the side before.
     fn next_epoch(&self, role: Role) -> (bool, Epoch) {
         self.update(|held, count| {
@@ -91,9 +122,9 @@ impl Claim {
     }
 
     /// Keeps a stalled worker from starting anew a workflow that has ended meanwhile.
-    pub fn require_fresh(&self, workflow: &Workflow) -> Result<()> {
+    pub fn require_fresh(&self, name: &WorkflowName) -> Result<()> {
         let held_source = self.update(|held, _| held[Role::Source as usize]);
-        if held_source { Err(superseded(&workflow.name)) } else { Ok(()) }
+        if held_source { Err(superseded(name)) } else { Ok(()) }
     }
 
     /// Removes the workflow's state from a side, and with it this claim.

@@ -3,10 +3,11 @@
 mod cursor;
 mod feeder;
 mod ldes;
+mod publish;
 mod schedule;
 mod subscribe;
-mod upsert;
 pub mod topic_writer;
+mod upsert;
 
 use async_trait::async_trait;
 use segue_core::{Plan, Result};
@@ -14,6 +15,7 @@ use segue_core::{Plan, Result};
 pub use self::cursor::{Follow, Following};
 pub use self::feeder::Feeder;
 pub use self::ldes::Ldes;
+pub use self::publish::Publish;
 pub use self::schedule::Schedule;
 pub use self::subscribe::Subscribe;
 use crate::{Activity, Status, VerifyReport};

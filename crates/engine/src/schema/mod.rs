@@ -19,7 +19,7 @@ fn changed_objects<'a>(before: &'a Definitions, now: &'a Definitions) -> BTreeSe
 }
 
 /// Whether the table's rows can no longer be told from what was copied and streamed.
-fn needs_copy(record: &TableRecord, table: &Table) -> bool {
+pub fn needs_copy(record: &TableRecord, table: &Table) -> bool {
     // Altering a column can rewrite every value and leave the definition as it was.
     record.shape != table.shape()
         || !record.anchors.is_subset(&table.anchors)

@@ -11,6 +11,6 @@ mod lanes;
 
 pub use apply::applier;
 pub use backlog::{BacklogReader, drainer, replay};
-pub use fold::{Fold, order};
 pub use batch::{Batcher, Sink};
 pub use feed::{Link, carry, follow};
+pub use fold::{Fold, order};

@@ -16,7 +16,6 @@ use crate::term::Term;
 use crate::{failpoint, jobs, load, stream};
 
 const IDLE_LOG_INTERVAL: Duration = Duration::from_secs(2);
-const SLOW_START: Duration = Duration::from_secs(3);
 
 impl Worker {
     pub(super) async fn run_term(&self) -> Error {
@@ -99,7 +98,7 @@ impl Worker {
                     .hint(format!("segue complete {name}")))
             }
             Progress::NotStarted => {
-                self.claim.require_fresh(workflow)?;
+                self.claim.require_fresh(name)?;
                 let plan = match self.orders(|orders| orders.plan.take()) {
                     Some(plan) => plan,
                     None => workflow.checked_plan(Job::Move).await?,
@@ -195,18 +194,7 @@ async fn attach(term: &Term, pairs: &[Pair]) -> Result<Checkpoint> {
             ));
         }
     }
-    let log = from.capture()?;
-    let mut retained = std::pin::pin!(async {
-        let checkpoint = failpoint::around("setup.retain", log.retain(from.epoch)).await?;
-        log.wait_until_visible().await.map(|()| checkpoint)
-    });
-    let checkpoint = match tokio::time::timeout(SLOW_START, &mut retained).await {
-        Ok(checkpoint) => checkpoint?,
-        Err(_) => {
-            term.workflow.activity.begin("waiting for open transactions on the source's server");
-            retained.await?
-        }
-    };
+    let checkpoint = from.retain(&term.workflow.activity).await?;
     let mut writer = to.writer().await?;
     Applied { version: term.fence.state.version, checkpoint: checkpoint.clone() }.put(&mut *writer);
     failpoint::commit(&mut *writer, "setup.position").await?;

@@ -13,8 +13,8 @@ use serde_json::value::RawValue;
 use super::moment::{self, Unit};
 use super::record::Text;
 use super::{TEXT, array, number, untyped};
+use crate::UNAVAILABLE;
 
-const UNAVAILABLE: &str = "__debezium_unavailable_value";
 const UNAVAILABLE_BASE64: &str = "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==";
 const UNAVAILABLE_UUID: &str = "b68a35a7-17ad-35b3-af2a-ae46edb4545a";
 const MOST_DIGITS: i32 = 1000;

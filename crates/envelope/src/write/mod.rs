@@ -24,6 +24,7 @@ pub use self::messages::Messages;
 use self::origin::Trailer;
 pub use self::origin::{Origin, Stamp};
 use self::text::quoted;
+pub use self::value::is_placeholder;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Change<'a> {
@@ -70,7 +71,7 @@ impl Envelope {
             let fields = [images.schemas(&topic, all_optional), origin.trailing_schemas()];
             opening(&fields.join(","), "Envelope", r#","version":2"#)
         };
-        let schemas = origin.has_schemas.then(|| Schemas {
+        let schemas = origin.has_schemas().then(|| Schemas {
             key: opening(&images.key_schemas(), "Key", ""),
             value: value(false),
             value_with_all_optional: value(true),

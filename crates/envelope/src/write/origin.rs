@@ -77,8 +77,8 @@ impl Stamp {
 
 #[derive(Debug, Clone)]
 pub struct Origin {
-    pub(super) engine: Engine,
-    pub(super) has_schemas: bool,
+    engine: Engine,
+    has_schemas: bool,
     prefix: String,
     database: String,
 }
@@ -87,6 +87,10 @@ impl Origin {
     pub fn new(source: &dyn Database, prefix: &str, has_schemas: bool) -> Self {
         let (engine, database) = (source.engine(), source.own_name().to_owned());
         Self { engine, has_schemas, prefix: prefix.to_owned(), database }
+    }
+
+    pub fn has_schemas(&self) -> bool {
+        self.has_schemas
     }
 
     pub fn topic(&self, table: &TableName) -> String {

@@ -7,10 +7,16 @@ use segue_mapping::plain::{self, Converted};
 
 use super::form::Form;
 use super::{number, text, time};
+use crate::UNAVAILABLE;
 
-const UNAVAILABLE: &str = "__debezium_unavailable_value";
 /// Starts a point in well-known binary: the byte order, and the type.
 const POINT_HEADER: [u8; 5] = [1, 1, 0, 0, 0];
+
+/// Whether this JSON stands for a value that the log left out.
+pub fn is_placeholder(json: &str) -> bool {
+    const IN_BASE64: &str = "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==";
+    [UNAVAILABLE, IN_BASE64].contains(&json.trim_matches(['[', '"', ']']))
+}
 
 impl Form {
     /// `spare` are buffers to work in: one, and another for an array.

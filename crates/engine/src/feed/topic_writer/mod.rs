@@ -150,12 +150,11 @@ impl TopicWriter {
         Ok(())
     }
 
-    /// Writes each of the packed `rows` as the change that `as_change` makes of it, and counts them.
+    /// Writes the packed `rows` as read if `stamp` is a snapshot's, else as created. Counts them.
     pub async fn write_rows(
         &mut self,
         to: &Envelope,
         rows: &mut dyn Rows,
-        as_change: fn(Row<'_>) -> Change<'_>,
         stamp: &Stamp,
         activity: &Activity,
     ) -> Result<u64> {
@@ -163,7 +162,9 @@ impl TopicWriter {
         while let Some(chunk) = rows.next().await? {
             let before = total;
             for row in Row(&chunk.bytes).split(width) {
-                self.write(to, as_change(row), stamp).await?;
+                let change =
+                    if stamp.is_snapshot { Change::Read(row) } else { Change::Create(row) };
+                self.write(to, change, stamp).await?;
                 total += 1;
             }
             activity.moved(total - before, chunk.bytes.len() as u64);
@@ -206,6 +207,16 @@ impl TopicWriter {
             let receipt = self.producer.send(&messages, &describe).await?;
             self.unconfirmed = Some((receipt, Instant::now()));
         }
+        self.end_transaction().await
+    }
+
+    /// Consumers can read a transaction only a moment after its commit. The broker begins no
+    /// other before then.
+    pub async fn make_visible(&mut self) -> Result<()> {
+        let Some(topic) = self.progress_topic.clone() else { return Ok(()) };
+        let key = Some(&b"nothing"[..]);
+        let message = Outgoing { topic: &topic, partition: Some(0), key, ..Outgoing::default() };
+        self.hand_over(&[message], &|_| "the progress".to_owned()).await?;
         self.end_transaction().await
     }
 
