@@ -10,7 +10,7 @@ use segue_wire::text_array::TextArray;
 use crate::catalog::{Attribute, relation};
 use crate::keys::matches_key;
 use crate::session::Session;
-use crate::sql::{copy_columns, join, qualified, quote_ident};
+use crate::sql::{column_list, join, qualified, quote_ident};
 
 /// A row's key before the change, and its new cells.
 pub type Changed<'a> = (Row<'a>, Cow<'a, [u8]>);
@@ -122,16 +122,20 @@ pub fn update(table: &Table, rows: &[&Changed<'_>]) -> Statement {
 
 /// Deletes all the rows before it inserts any, so they may trade keys and unique values.
 pub fn replace(table: &Table, rows: &[&Changed<'_>]) -> Statement {
-    let (columns, values) = new_values(table, rows, |_| true);
+    let (columns, mut values) = new_values(table, rows, |_| true);
+    // Columns that the changes do not carry keep their values.
+    let is_carried = |column: &Attribute| table.written_columns().any(|name| name == column.name);
+    let stored = relation(table).attributes.iter().filter(|column| column.generated.is_empty());
+    values.extend(stored.filter(|column| !is_carried(column)).map(|it| (it, it.of_table())));
+    let names = column_list(values.iter().map(|(column, _)| column.name.as_str()));
     let field = |(index, (_, value)): (usize, &(_, String))| format!("{value} AS c{index}");
     let (name, values) = (qualified(&table.name), join(values.iter().enumerate().map(field), ", "));
     columns.into_statement(|u| {
         format!(
             "WITH gone AS (DELETE FROM ONLY {name} t USING {u} WHERE {} RETURNING {values})
-             INSERT INTO {name} {} OVERRIDING SYSTEM VALUE
+             INSERT INTO {name} ({names}) OVERRIDING SYSTEM VALUE
              SELECT * FROM gone WHERE (SELECT count(*) FROM gone) > 0",
-            matches_key(table),
-            copy_columns(table)
+            matches_key(table)
         )
     })
 }
