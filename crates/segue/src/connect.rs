@@ -45,7 +45,7 @@ pub fn workflow(name: &WorkflowName, spec: &Spec) -> Result<Workflow> {
 }
 
 #[derive(Clone)]
-enum Connector {
+pub enum Connector {
     Postgres(Postgres),
     MySql(MySql),
     Sqlite(Sqlite),
@@ -53,7 +53,7 @@ enum Connector {
 }
 
 impl Connector {
-    fn shared(&self) -> Arc<dyn Designer> {
+    pub fn shared(&self) -> Arc<dyn Designer> {
         match self.clone() {
             Self::Postgres(database) => Arc::new(database),
             Self::MySql(database) => Arc::new(database),
@@ -74,7 +74,7 @@ fn native_planner(source: Connector, target: Connector) -> Option<Arc<dyn Planne
     })
 }
 
-fn database(
+pub fn database(
     url: &str,
     role: Role,
     name: &WorkflowName,

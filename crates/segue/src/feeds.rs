@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use segue_core::{Error, Job, Result, WorkflowName};
-use segue_engine::feed::Feed;
-use segue_engine::feed::{Follow, Following};
+use segue_core::{Error, Job, Result, Role, WorkflowName};
+use segue_engine::feed::{Feed, Follow, Following, Subscribe};
+use segue_kafka::Kafka;
+use segue_mapping::SpecFile;
 
 use crate::connect;
 use crate::stored::{CursorSpec, Spec};
@@ -16,7 +17,6 @@ fn is_kafka(url: &str) -> bool {
 /// `None` for a move between two databases. A feed for [`Job::Copy`] ends once it has sent what
 /// the source holds. Opens no connection yet.
 pub fn feed(name: &WorkflowName, spec: &Spec, job: Job) -> Result<Option<Arc<dyn Feed>>> {
-    let _ = (name, job);
     let unknown = |what: &str| Err(Error::usage(format!("Segue cannot {what}")));
     match (is_kafka(&spec.from), is_kafka(&spec.to), &spec.cursor) {
         (false, false, None) => Ok(None),
@@ -28,7 +28,7 @@ pub fn feed(name: &WorkflowName, spec: &Spec, job: Job) -> Result<Option<Arc<dyn
 
         (false, true, None) => unknown("publish"),
 
-        (true, false, None) => unknown("subscribe"),
+        (true, false, None) => subscribe(name, spec, job).map(Some),
 
         (false, true, Some(_)) => unknown("follow a cursor"),
         (false, false, Some(cursor)) => {
@@ -41,4 +41,14 @@ pub fn feed(name: &WorkflowName, spec: &Spec, job: Job) -> Result<Option<Arc<dyn
 fn following(CursorSpec { field, schedule, chunk_rows }: &CursorSpec) -> Result<Following> {
     let schedule = schedule.as_deref().map(str::parse).transpose()?;
     Ok(Following { field: field.clone(), schedule, chunk_rows: *chunk_rows })
+}
+
+fn subscribe(name: &WorkflowName, spec: &Spec, job: Job) -> Result<Arc<dyn Feed>> {
+    if !spec.selection.is_everything() || spec.file != SpecFile::default() {
+        return Err(Error::usage("topics are applied whole, with no selection or spec")
+            .hint("list the topics in the source's URL, and create any table that is to differ"));
+    }
+    let broker = Arc::new(Kafka::new(&spec.from)?);
+    let target = connect::database(&spec.to, Role::Target, name, &spec.selection)?.shared();
+    Ok(Arc::new(Subscribe::new(name, broker, target, spec.accepted.clone(), job)?))
 }

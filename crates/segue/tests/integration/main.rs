@@ -11,6 +11,7 @@ mod cursor;
 mod failpoints;
 mod fence;
 mod hooks;
+mod kafka;
 mod lifecycle;
 mod mapping;
 mod memory;

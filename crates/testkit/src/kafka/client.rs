@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::task::{Context, Poll, Waker};
 
 use rdkafka::admin::{
-    AdminClient, AdminOptions, AlterConfig, NewTopic, ResourceSpecifier, TopicReplication,
+    AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier,
+    TopicReplication,
 };
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -96,6 +97,21 @@ impl Broker {
         let created = finish(self.admin().create_topics([&new], &AdminOptions::new()));
         created.expect("ask the broker").remove(0).expect("create a topic");
         eventually("the topic is served", || !self.offsets(topic).is_empty());
+    }
+
+    #[track_caller]
+    pub fn add_partitions(&self, topic: &str, total: usize) {
+        let new = NewPartitions::new(topic, total);
+        let added = finish(self.admin().create_partitions([&new], &AdminOptions::new()));
+        added.expect("ask the broker").remove(0).expect("add partitions");
+        eventually("the partitions are served", || self.offsets(topic).len() == total);
+    }
+
+    #[track_caller]
+    pub fn delete_topic(&self, topic: &str) {
+        let deleted = finish(self.admin().delete_topics(&[topic], &AdminOptions::new()));
+        deleted.expect("ask the broker").remove(0).expect("delete a topic");
+        eventually("the topic is gone", || self.topics().iter().all(|name| name != topic));
     }
 
     /// Replaces all of the topic's own settings, and waits until the broker shows them.

@@ -23,7 +23,9 @@ pub struct Reading {
 
 struct Member {
     form: Form,
+    /// The column's, and the one to spell values for, since a column may take any.
     kind: Kind,
+    spelling: Kind,
     codec: Option<Box<dyn Codec>>,
 }
 
@@ -49,7 +51,10 @@ impl Layout {
                 let suggested = design.and_then(|design| design.column(name));
                 Form::untyped(suggested.map_or(&kind, |it| &it.kind).clone(), &column.type_name)
             });
-            Some(Member { codec: target.codec(listed, name, &form.kind(is_mysql)), form, kind })
+            let own = form.kind(is_mysql);
+            let codec = target.codec(listed, name, &own);
+            let spelling = if kind == Kind::Any { own } else { kind.clone() };
+            Some(Member { form, kind, spelling, codec })
         };
         let reading = |record: &Record<'_>| {
             let members = record.names().map(|name| (name.to_owned(), member(record, name)));
@@ -137,12 +142,11 @@ impl Member {
         spelled: &mut Vec<u8>,
         row: &mut Vec<u8>,
     ) -> Result<(), Unfit> {
-        self.form.write(value, &self.kind, is_mysql, spelled).inspect_err(|_| spelled.clear())?;
-        let is_decimal = match &self.form {
-            Form::Decimal { .. } | Form::VariableDecimal => true,
-            Form::Untyped { kind, .. } => matches!(kind, Kind::Decimal(_)),
-            _ => matches!(self.kind, Kind::Decimal(_)),
-        };
+        self.form
+            .write(value, &self.spelling, is_mysql, spelled)
+            .inspect_err(|_| spelled.clear())?;
+        let is_decimal = matches!(self.form, Form::Decimal { .. } | Form::VariableDecimal)
+            || matches!(self.spelling, Kind::Decimal(_));
         let plain = if is_decimal { without_spare_zeros(spelled) } else { &spelled[..] };
         fit(plain, &self.kind)?;
         match (&self.kind, &self.codec) {

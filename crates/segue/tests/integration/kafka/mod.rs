@@ -1,0 +1,3 @@
+//! Kafka as a source, a target and a buffer.
+
+mod subscribe;
