@@ -71,7 +71,7 @@ pub fn mysql_to_mysql(arena: &Arena, report: &mut Report) {
 }
 
 /// `copy` runs one contender, checks its result, and returns the seconds taken.
-fn race(arena: &Arena, peer: &'static str, copy: impl Fn(&str) -> f64) -> Samples {
+pub fn race(arena: &Arena, peer: &'static str, copy: impl Fn(&str) -> f64) -> Samples {
     let contenders: Vec<_> = [peer].into_iter().chain(arena.has_segue().then_some(SEGUE)).collect();
     let mut samples = Samples::default();
     for contender in (0..arena.runs).flat_map(|run| in_turn(&contenders, run)) {

@@ -5,6 +5,7 @@ mod copy;
 mod engines;
 mod lag;
 mod memory;
+mod mongo_copy;
 mod mysql_catch_up;
 mod pause;
 mod proxy;
@@ -40,6 +41,8 @@ pub enum Job {
     MysqlCopy,
     /// A backlog of sysbench's oltp_write_only
     MysqlCatchUp,
+    /// Two million documents from MongoDB to MongoDB, with indexes
+    MongoCopy,
 }
 
 impl Job {
@@ -57,6 +60,7 @@ impl Job {
             Self::MysqlToPostgres => engines::mysql_to_postgres(arena, report),
             Self::SqliteToPostgres => engines::sqlite_to_postgres(arena, report),
             Self::MysqlCopy => engines::mysql_to_mysql(arena, report),
+            Self::MongoCopy => mongo_copy::measure(arena, report),
             Self::MysqlCatchUp => mysql_catch_up::measure(arena, report),
         }
     }

@@ -1,5 +1,10 @@
 //! Moves from and to MongoDB.
 
+mod check;
+mod copy;
+mod schema;
+mod writes;
+
 use segue_testkit::mongo::{Database, NEWEST, OLDEST, Server};
 
 use crate::support::Fixture;
