@@ -66,6 +66,13 @@ impl Mongo {
     pub(crate) async fn selected(&self) -> Outcome<Vec<Collection>> {
         let mut collections = self.selected_as_listed().await?;
         self.show_owners_expiry(&mut collections).await?;
+        for Collection { options, indexes, .. } in &mut collections {
+            // A collation's version is that of the server's library, and no other server takes it.
+            let all = indexes.iter_mut().chain([options]);
+            for collation in all.filter_map(|it| it.get_document_mut("collation").ok()) {
+                collation.remove("version");
+            }
+        }
         Ok(collections)
     }
 

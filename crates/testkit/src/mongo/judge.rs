@@ -57,7 +57,7 @@ pub fn schema_differences(source: &Database, target: &Database) -> Vec<String> {
 fn definitions(database: &Database) -> BTreeSet<String> {
     let mut lines = BTreeSet::new();
     for name in database.collections() {
-        let description = database.description(&name);
+        let description = without_collation_version(database.description(&name));
         lines.insert(format!("{name}: {}", description.get_str("type").expect("a type")));
         for (option, value) in description.get_document("options").expect("options") {
             // A server lists these only once they were set, and cannot unset them.
@@ -70,7 +70,7 @@ fn definitions(database: &Database) -> BTreeSet<String> {
             }
         }
         if !is_view(database, &name) {
-            for index in database.indexes(&name) {
+            for index in database.indexes(&name).into_iter().map(without_collation_version) {
                 let mut parts: Vec<_> =
                     index.iter().map(|(part, value)| format!("{part} {value}")).collect();
                 parts.sort_unstable();
@@ -79,6 +79,18 @@ fn definitions(database: &Database) -> BTreeSet<String> {
         }
     }
     lines
+}
+
+/// It is the version of the server's own library.
+fn without_collation_version(mut listed: Document) -> Document {
+    let owner = match listed.contains_key("options") {
+        true => listed.get_document_mut("options").expect("options"),
+        false => &mut listed,
+    };
+    if let Ok(collation) = owner.get_document_mut("collation") {
+        collation.remove("version");
+    }
+    listed
 }
 
 fn is_view(database: &Database, name: &str) -> bool {
