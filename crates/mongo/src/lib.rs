@@ -4,6 +4,7 @@
 mod address;
 mod batches;
 mod catalog;
+mod cursor;
 mod design;
 mod dialect;
 mod error;

@@ -5,13 +5,14 @@ use std::collections::VecDeque;
 use async_trait::async_trait;
 use bson::{RawArrayBuf, RawBson, RawDocumentBuf, Timestamp, cstr, doc, rawdoc};
 use segue_core::{
-    Error, PACKED, Part, Reader, Result, Row, RowChunk, Rows, Snapshot, Snapshots, Table,
+    Cursor, Error, PACKED, Part, Reader, Result, Row, RowChunk, Rows, Snapshot, Snapshots, Table,
     TransactionId,
 };
 
 use crate::Mongo;
 use crate::batches::{Batch, Batches};
 use crate::catalog::split::bound_document;
+use crate::cursor::ByField;
 use crate::error::Outcome;
 use crate::row::{Layout, id_of, key_document};
 use crate::server::position;
@@ -42,7 +43,11 @@ impl Scan {
             }
             queries.push_back(query);
         }
-        Ok(Self { database: database.clone(), queries, current: None })
+        Ok(Self::of(database, queries))
+    }
+
+    pub fn of(database: &Mongo, queries: VecDeque<RawDocumentBuf>) -> Self {
+        Self { database: database.clone(), queries, current: None }
     }
 
     pub async fn next(&mut self) -> Outcome<Option<Batch>> {
@@ -89,9 +94,9 @@ fn conditions(part: &Part) -> Outcome<Vec<RawDocumentBuf>> {
     Ok(queries)
 }
 
-struct Documents {
-    scan: Scan,
-    layout: Layout,
+pub struct Documents {
+    pub scan: Scan,
+    pub layout: Layout,
 }
 
 #[async_trait]
@@ -122,15 +127,24 @@ struct View {
     name: String,
 }
 
+impl View {
+    fn options(&self) -> RawDocumentBuf {
+        match self.time {
+            Some(time) => rawdoc! { "readConcern": { "level": "snapshot", "atClusterTime": time } },
+            None => rawdoc! { "readConcern": { "level": "majority" } },
+        }
+    }
+}
+
 #[async_trait]
 impl Reader for View {
     async fn packed_rows(&self, table: &Table, part: &Part) -> Result<Box<dyn Rows>> {
-        let options = match self.time {
-            Some(time) => rawdoc! { "readConcern": { "level": "snapshot", "atClusterTime": time } },
-            None => rawdoc! { "readConcern": { "level": "majority" } },
-        };
-        let scan = Scan::new(&self.database, &table.name.name, part, &options)?;
+        let scan = Scan::new(&self.database, &table.name.name, part, &self.options())?;
         Ok(Box::new(Documents { scan, layout: Layout::new(table)? }))
+    }
+
+    fn cursor<'a>(&'a self, table: &'a Table, field: &'a str) -> Result<Box<dyn Cursor + 'a>> {
+        Ok(Box::new(ByField::new(&self.database, self.options(), table, field)?))
     }
 }
 

@@ -5,6 +5,8 @@ use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
 use segue_core::{Replica, TrafficType, WorkflowName};
 
+use crate::commands::LdesArgs;
+
 const MIN_CHUNK: ByteSize = ByteSize::kib(8);
 const LONGEST_DURATION: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
@@ -119,6 +121,8 @@ pub enum Command {
     },
     /// Serve a route to PostgreSQL clients, and hold them during a switch
     Proxy(ProxyArgs),
+    /// Send an LDES Server's members from MongoDB to Kafka, as the LDES Data Migrator does
+    Ldes(LdesArgs),
     /// Move a generated SQLite shop while it takes orders; needs no server
     Demo,
 }
@@ -262,7 +266,7 @@ pub struct SwitchArgs {
     pub hooks: HookArgs,
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub fn duration(text: &str) -> Result<Duration, String> {
     let parsed = humantime::parse_duration(text).ok().filter(|parsed| *parsed <= LONGEST_DURATION);
     parsed.ok_or_else(|| "write up to a year with its unit, such as 500ms, 30s or 2h".to_owned())
 }

@@ -1,5 +1,6 @@
 mod demo;
 mod end;
+mod ldes;
 mod once;
 mod operate;
 mod proxy;
@@ -9,6 +10,7 @@ mod work;
 use segue_core::{Direction, Result, WorkflowName};
 use segue_engine::CompleteOptions;
 
+pub use self::ldes::LdesArgs;
 use crate::args::{Cli, Command};
 use crate::output::{Exit, Output};
 use crate::stored::{Spec, Stored, open_store};
@@ -57,6 +59,7 @@ pub async fn run(cli: Cli, output: &Output) -> Result<Exit> {
             end::complete(&stored(name).await?, options, accept, yes, output).await
         }
         Command::Proxy(args) => proxy::proxy(open_store(control).await?, args, output).await,
+        Command::Ldes(args) => ldes::ldes(&args, output).await,
         Command::Demo => demo::demo(output).await,
         Command::Abort { name, keep_data, yes } => {
             end::abort(&stored(name).await?, keep_data, yes, output).await

@@ -1,5 +1,6 @@
 use std::fmt::{Debug, Write as _};
 use std::io::{IsTerminal, Write as _};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
 use indicatif::ProgressBar;
@@ -8,6 +9,8 @@ use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use super::text::printable;
+
+pub static ONLY_PROBLEMS: AtomicBool = AtomicBool::new(false);
 
 /// Writes our own events to stderr, above the progress bar.
 struct Lines {
@@ -26,6 +29,9 @@ impl<S: Subscriber> Layer<S> for Lines {
     }
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        if *event.metadata().level() == Level::INFO && ONLY_PROBLEMS.load(Ordering::Relaxed) {
+            return;
+        }
         let mut line = String::new();
         if self.with_time {
             let _ = write!(line, "{} ", humantime::format_rfc3339_millis(SystemTime::now()));

@@ -10,6 +10,7 @@ pub mod verification;
 
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
+use std::sync::atomic::Ordering;
 
 use indicatif::ProgressBar;
 use segue_core::{Error, ErrorKind};
@@ -48,6 +49,10 @@ impl Output {
     /// For work in the background of another command.
     pub fn silent() -> Self {
         Self { json: true, bar: ProgressBar::hidden() }
+    }
+
+    pub fn log_only_problems(&self) {
+        log::ONLY_PROBLEMS.store(true, Ordering::Relaxed);
     }
 
     pub fn result(&self, value: &impl Serialize, text: impl FnOnce() -> String) {

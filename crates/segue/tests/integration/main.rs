@@ -12,6 +12,7 @@ mod failpoints;
 mod fence;
 mod hooks;
 mod kafka;
+mod ldes;
 mod lifecycle;
 mod mapping;
 mod memory;

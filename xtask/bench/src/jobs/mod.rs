@@ -4,6 +4,7 @@ mod catch_up;
 mod copy;
 mod engines;
 mod lag;
+mod ldes;
 mod memory;
 mod mongo_copy;
 mod mysql_catch_up;
@@ -43,6 +44,8 @@ pub enum Job {
     MysqlCatchUp,
     /// Two million documents from MongoDB to MongoDB, with indexes
     MongoCopy,
+    /// 300,000 LDES members from MongoDB to Kafka
+    Ldes,
 }
 
 impl Job {
@@ -62,6 +65,7 @@ impl Job {
             Self::MysqlCopy => engines::mysql_to_mysql(arena, report),
             Self::MongoCopy => mongo_copy::measure(arena, report),
             Self::MysqlCatchUp => mysql_catch_up::measure(arena, report),
+            Self::Ldes => ldes::measure(arena, report),
         }
     }
 }

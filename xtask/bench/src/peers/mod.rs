@@ -1,5 +1,6 @@
 //! What a user would pick instead of Segue. Peers get the superuser, which some of them need.
 
+pub mod migrator;
 pub mod mydumper;
 pub mod pgcopydb;
 pub mod pgloader;

@@ -41,13 +41,7 @@ impl TableSink {
         let changes = upserts.resolve(&*self.target.database, &pair.to, Lookup::Needed).await?;
         let mut writer = self.target.writer().await?;
         if changes.rows() > 0 {
-            let applied = writer.apply(&[(&pair.to, changes)]).await;
-            applied.map_err(|error| match pair.to.has_other_unique {
-                true => cannot_copy(pair, error).or_hint(
-                    "if an outdated row holds the same unique value, delete it on the target",
-                ),
-                false => cannot_copy(pair, error),
-            })?;
+            writer.apply(&[(&pair.to, changes)]).await.map_err(|error| refused(pair, error))?;
             self.has_written = true;
         }
         // From now on `abort` empties a table that the user supplied.
@@ -56,8 +50,13 @@ impl TableSink {
             pair.record.put(&mut *writer);
         }
         range.inspect(|range| range.put(&mut *writer));
-        failpoint::commit(&mut *writer, "cursor.chunk").await
+        failpoint::commit(&mut *writer, "cursor.chunk").await.map_err(|error| refused(pair, error))
     }
+}
+
+fn refused(pair: &Pair, error: Error) -> Error {
+    let remedy = "if an outdated row holds the same unique value, delete it on the target";
+    cannot_copy(pair, if pair.to.has_other_unique { error.or_hint(remedy) } else { error })
 }
 
 fn pair_of<'a>(pairs: &'a mut [Pair], table: &TableName) -> &'a mut Pair {

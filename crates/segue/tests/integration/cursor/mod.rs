@@ -1,5 +1,6 @@
 //! `move --cursor`, from sources that are only read.
 
+mod documents;
 mod tables;
 
 use segue_testkit::Output;

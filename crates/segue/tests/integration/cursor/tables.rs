@@ -27,7 +27,9 @@ fn create_events(source: &dyn AnyDatabase, time_type: &str) {
 fn assert_nothing_is_lost(fixture: &AnyFixture) {
     let (source, target) = (&fixture.source, &fixture.target);
     let kill = [("SEGUE_FAILPOINT", "cursor.chunk.before=kill@4")];
-    fixture.start_move(&["--cursor=changed", "--chunk-size=7"], &kill).wait().exits(137);
+    // MySQL does not show its triggers and programs to an account that can only read.
+    let options = ["--cursor=changed", "--chunk-size=7", "--accept=hidden"];
+    fixture.start_move(&options, &kill).wait().exits(137);
     assert_eq!(target.lines("SELECT count(*) FROM events"), ["28"]);
     run_once(fixture, "changed").says("deletes cannot be seen");
     assert_equal_tables(source, target);
