@@ -72,6 +72,13 @@ pub struct Lag {
     pub unit: &'static str,
 }
 
+impl Lag {
+    /// `distance` is that of two positions. One that tells the time has it in its upper half.
+    pub(crate) fn new(distance: u64, unit: &'static str) -> Self {
+        Self { count: if unit == "second" { distance >> 32 } else { distance }, unit }
+    }
+}
+
 #[derive(Debug, Serialize)]
 pub struct VerificationStatus {
     pub at_unix_seconds: u64,
@@ -209,7 +216,7 @@ impl Workflow {
         let Some(applied) = applied.filter(|_| has_stream(open)) else { return Ok(()) };
         let lag = capture(from)?.position().await?.0.saturating_sub(applied.position.0);
         match capture(from)?.position_unit() {
-            Some(unit) => status.lag = Some(Lag { count: lag, unit }),
+            Some(unit) => status.lag = Some(Lag::new(lag, unit)),
             None => status.lag_bytes = Some(lag),
         }
         if status.stage == Stage::Preparing {

@@ -1,6 +1,8 @@
 //! The results of commands that return a cursor, undecoded.
 
-use bson::{Document, RawArray, RawDocument, RawDocumentBuf, rawdoc};
+use std::time::Duration;
+
+use bson::{Document, RawArray, RawDocument, RawDocumentBuf, cstr, rawdoc};
 use segue_core::Error;
 
 use crate::Mongo;
@@ -37,6 +39,11 @@ impl Batch {
         Ok(documents)
     }
 
+    /// How far a change stream has come.
+    pub fn resume_token(&self) -> Outcome<&RawDocument> {
+        Ok(self.0.get_document("cursor")?.get_document("postBatchResumeToken")?)
+    }
+
     pub fn size(&self) -> usize {
         self.0.as_bytes().len()
     }
@@ -45,15 +52,27 @@ impl Batch {
 impl Batches {
     /// A batch may be empty although more follow.
     pub async fn next(&mut self) -> Outcome<Option<Batch>> {
+        self.fetch(self.batch_size, None).await
+    }
+
+    /// For a change stream: up to `most` events, or none once `wait` has passed.
+    pub async fn tail(&mut self, most: usize, wait: Duration) -> Outcome<Option<Batch>> {
+        self.fetch(most as i32, Some(wait)).await
+    }
+
+    async fn fetch(&mut self, most: i32, wait: Option<Duration>) -> Outcome<Option<Batch>> {
         if let Some(first) = self.first.take() {
             return Ok(Some(first));
         }
         let Some(session) = self.session.as_mut().filter(|_| self.id != 0) else { return Ok(None) };
-        let command = rawdoc! {
+        let mut command = rawdoc! {
             "getMore": self.id,
             "collection": self.collection.as_str(),
-            "batchSize": self.batch_size,
+            "batchSize": most,
         };
+        if let Some(wait) = wait {
+            command.append(cstr!("maxTimeMS"), wait.as_millis() as i32);
+        }
         let reply = session.run_raw(command).await?;
         self.note(reply).map(Some)
     }

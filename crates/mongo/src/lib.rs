@@ -2,13 +2,16 @@
 #![allow(dead_code)]
 
 mod address;
+mod alter;
 mod batches;
+mod capture;
 mod catalog;
 mod cursor;
 mod design;
 mod dialect;
 mod error;
 mod expiry;
+mod fence;
 mod helpers;
 mod json;
 mod planner;
@@ -39,6 +42,9 @@ pub struct Mongo {
     address: Arc<Address>,
     helpers: Arc<Helpers>,
     clients: Arc<Clients>,
+    urgency: Arc<capture::Urgency>,
+    /// Held by whoever reads or changes the fence in this process.
+    fence_turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Mongo {
@@ -54,6 +60,8 @@ impl Mongo {
             address: Arc::new(Address::parse(url, role)?),
             helpers: Arc::new(Helpers::new(workflow)),
             clients: Arc::default(),
+            urgency: Arc::default(),
+            fence_turn: Arc::default(),
         })
     }
 
@@ -76,10 +84,10 @@ impl Database for Mongo {
     }
 
     fn capture(&self) -> Option<&dyn Capture> {
-        None
+        Some(self)
     }
 
     fn fence(&self) -> Option<&dyn Fence> {
-        None
+        Some(self)
     }
 }

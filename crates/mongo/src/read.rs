@@ -161,7 +161,7 @@ impl Snapshot for View {
 
 impl Mongo {
     /// The time of the newest write. A read at that time waits until a majority has it.
-    async fn last_write(&self) -> Outcome<Option<Timestamp>> {
+    pub(crate) async fn last_write(&self) -> Outcome<Option<Timestamp>> {
         if self.server().await?.replica_set.is_none() {
             return Ok(None);
         }

@@ -12,6 +12,8 @@ use crate::Mongo;
 use crate::error::{Fault, Outcome};
 use crate::server::Server;
 
+/// How the server lists Segue's connections, unless the URL gives another name.
+pub const APPLICATION: &str = "segue";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
@@ -20,6 +22,7 @@ pub struct Clients {
     /// Apart, since a take-over kills writers' sessions, and a client reuses its sessions.
     writing: OnceCell<Client>,
     pub server: OnceCell<Server>,
+    pub is_read_only: OnceCell<bool>,
 }
 
 /// Commands that run one after another, maybe in a transaction. Dropping it undoes that.
@@ -60,7 +63,7 @@ impl Mongo {
     async fn connect(&self) -> Outcome<Client> {
         let options = ClientOptions::parse(self.address.settings.clone()).await;
         let mut options = options.map_err(|error| self.fault(&error))?;
-        options.app_name.get_or_insert_with(|| "segue".to_owned());
+        options.app_name.get_or_insert_with(|| APPLICATION.to_owned());
         options.connect_timeout.get_or_insert(CONNECT_TIMEOUT);
         options.server_selection_timeout.get_or_insert(CONNECT_TIMEOUT);
         options.max_pool_size.get_or_insert(200);
@@ -96,7 +99,7 @@ impl Mongo {
         self.run_in("admin", command).await
     }
 
-    async fn run_in(&self, database: &str, command: Document) -> Outcome<Document> {
+    pub(crate) async fn run_in(&self, database: &str, command: Document) -> Outcome<Document> {
         let database = self.client().await?.database(database);
         Ok(checked(database.run_command(command).as_raw().await, self.role)?.try_into()?)
     }

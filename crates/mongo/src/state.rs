@@ -27,6 +27,13 @@ impl Mongo {
 
 #[async_trait]
 impl Store for Mongo {
+    async fn is_read_only(&self) -> Result<bool> {
+        let ask = || async {
+            Outcome::Ok(!self.account().await?.may("insert", self.name(), &self.helpers.epoch))
+        };
+        Ok(*self.clients.is_read_only.get_or_try_init(ask).await?)
+    }
+
     async fn epoch(&self) -> Result<Option<Epoch>> {
         let epoch = self.epoch_record().await?.map(|record| record.get_i64("epoch"));
         Ok(epoch.transpose().map_err(malformed)?.map(Epoch))
@@ -40,6 +47,7 @@ impl Store for Mongo {
         if self.has_documents(&self.helpers.undo).await? {
             roll_back(&mut Seat::take(self, epoch).await?, "").await?;
         }
+        self.settle_fence().await?;
         match self.is_closed().await? {
             true => Ok(self.park_expiry(&self.tables().await?).await?),
             false => Ok(self.resume_expiry().await?),

@@ -66,7 +66,7 @@ impl<'a> Driver<'a> {
                 machine.advance(reply?);
                 continue;
             };
-            self.begun = [None, None];
+            self.drop_changes(action).await;
             machine.advance(Reply::Failed);
             if !matches!(machine.action(), Action::Done(_)) {
                 if !committing && matches!(action, Action::Read(_)) {
@@ -78,6 +78,18 @@ impl<'a> Driver<'a> {
                 backoff.rest().await;
             }
             first_error.get_or_insert(error);
+        }
+    }
+
+    /// A connector that has to undo a closing itself answers once it has, and the process may end
+    /// right after this.
+    async fn drop_changes(&mut self, failed: Action) {
+        let was_begun = std::mem::take(&mut self.begun).map(|change| change.is_some());
+        let Some(closed) = self.pause.as_ref().map(|pause| pause.direction().from()) else {
+            return;
+        };
+        if was_begun[closed as usize] || matches!(failed, Action::Begin { .. }) {
+            let _ = bounded(read_fence(self.workflow, closed)).await;
         }
     }
 

@@ -6,6 +6,7 @@ use segue_core::TableName;
 
 use crate::Mongo;
 use crate::error::{Outcome, code, tolerate};
+use crate::fence::users_options;
 use crate::helpers::is_helper;
 
 pub const COMMANDS_AT_ONCE: usize = 16;
@@ -65,6 +66,7 @@ impl Mongo {
     /// The same as their owner defined them, without what Segue has added or changed.
     pub(crate) async fn selected(&self) -> Outcome<Vec<Collection>> {
         let mut collections = self.selected_as_listed().await?;
+        collections.iter_mut().for_each(|it| users_options(&mut it.options));
         self.show_owners_expiry(&mut collections).await?;
         for Collection { options, indexes, .. } in &mut collections {
             // A collation's version is that of the server's library, and no other server takes it.

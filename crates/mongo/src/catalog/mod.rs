@@ -15,6 +15,7 @@ use segue_core::{
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::collection::{COMMANDS_AT_ONCE, Collection};
+use crate::capture::IMAGES_OPTION;
 use crate::error::{Outcome, code, tolerate};
 use crate::server::whole_number;
 use crate::{Mongo, row};
@@ -33,9 +34,10 @@ pub fn collection_of(table: &Table) -> Option<&Collection> {
     table.details.downcast_ref()
 }
 
-/// Servers of different versions list the same options in different orders.
+/// Servers of different versions list the same options in different orders. Images are left out,
+/// since any workflow may turn them on.
 fn digest(options: &Document) -> u64 {
-    let mut fields: Vec<_> = options.iter().collect();
+    let mut fields: Vec<_> = options.iter().filter(|(name, _)| *name != IMAGES_OPTION).collect();
     fields.sort_by_key(|(name, _)| *name);
     let sorted: Document = fields.into_iter().map(|(a, b)| (a.clone(), b.clone())).collect();
     xxh3_64(&sorted.to_vec().unwrap_or_default())

@@ -2,7 +2,11 @@
 
 mod check;
 mod copy;
+mod fence;
+mod fence_ledger;
+mod read_only;
 mod schema;
+mod stream;
 mod writes;
 
 use segue_testkit::mongo::{Database, NEWEST, OLDEST, Server};
