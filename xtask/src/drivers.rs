@@ -27,14 +27,17 @@ const BUILD: &str = "
     cd ../node; npm ci --silent --no-audit --no-fund; ln -s \"$(command -v node)\" node
     cd ../java; mvn --batch-mode --quiet dependency:copy-dependencies -DoutputDirectory=jars
     javac -Xlint:all -Werror -cp 'jars/*' *.java; ln -s \"$(command -v java)\" java
-    cd ../kafka; mvn --batch-mode --quiet dependency:copy-dependencies -DoutputDirectory=jars";
+    cd ../kafka; mvn --batch-mode --quiet dependency:copy-dependencies -DoutputDirectory=jars
+    cd ../debezium; mvn --batch-mode --quiet dependency:copy-dependencies -DoutputDirectory=jars
+    javac -proc:none -cp 'jars/*' Relay.java";
 
 const LINT: &str = "
     shellcheck \"$PROJECT/.ci/run\" \"$PROJECT\"/examples/*.sh
     cd python; .venv/bin/ruff check --quiet
     cd ../go; test -z \"$(gofmt -l .)\"; go vet .; go tool staticcheck .
     cd ../node; npx eslint .
-    cd ../java; mvn --batch-mode --quiet checkstyle:check";
+    cd ../java; mvn --batch-mode --quiet checkstyle:check
+    cd ../debezium; mvn --batch-mode --quiet checkstyle:check";
 
 /// The packages of the toolchains that this machine lacks.
 pub fn missing_toolchains() -> Vec<&'static str> {

@@ -7,6 +7,7 @@ mod member;
 mod producer;
 mod session;
 mod topics;
+mod transaction;
 mod url;
 
 use std::ops::Range;
@@ -70,6 +71,13 @@ impl Broker for Kafka {
 
     async fn producer(&self) -> Result<Box<dyn Producer>> {
         Ok(Box::new(producer::KafkaProducer::new(self.clone())))
+    }
+
+    async fn sole_producer(&self, name: &str) -> Result<Box<dyn Producer>> {
+        if self.option("transactions") == Some("false") {
+            return self.producer().await;
+        }
+        Ok(Box::new(producer::KafkaProducer::sole(self.clone(), name).await?))
     }
 
     async fn read(&self, starts: &[(Partition, i64)]) -> Result<Box<dyn Consumer>> {

@@ -12,6 +12,7 @@ use segue_core::{Error, Outgoing, Producer, Receipt, Result};
 use crate::error::code;
 use crate::ledger::{Ledger, Reports};
 use crate::session::Detached;
+use crate::transaction::Transactions;
 use crate::{Kafka, topics};
 
 const BATCH_BYTES: usize = 512 << 10;
@@ -33,7 +34,7 @@ const SETTINGS: &[(&str, &str)] = &[
     ("queue.buffering.max.messages", "0"),
 ];
 
-type Client = Detached<ThreadedProducer<Reports>>;
+pub type Client = Detached<ThreadedProducer<Reports>>;
 
 pub struct KafkaProducer {
     kafka: Kafka,
@@ -41,6 +42,8 @@ pub struct KafkaProducer {
     topics: HashMap<String, Topic>,
     /// By the size of their batches: a topic's limit holds for a whole batch.
     clients: HashMap<usize, Arc<Client>>,
+    /// With its name. A transaction needs one client for all topics.
+    sole: Option<(String, Transactions)>,
 }
 
 struct Topic {
@@ -77,7 +80,22 @@ fn record<'a>(message: &Outgoing<'a>, call: usize) -> BaseRecord<'a, [u8], [u8],
 impl KafkaProducer {
     pub fn new(kafka: Kafka) -> Self {
         let ledger = Arc::new(Ledger::new(kafka.clone()));
-        Self { kafka, ledger, topics: HashMap::new(), clients: HashMap::new() }
+        Self { kafka, ledger, topics: HashMap::new(), clients: HashMap::new(), sole: None }
+    }
+
+    pub async fn sole(kafka: Kafka, name: &str) -> Result<Self> {
+        let mut this = Self::new(kafka);
+        this.start_transactions(name, BATCH_BYTES).await.map(|()| this)
+    }
+
+    /// Replaces any client that it has.
+    async fn start_transactions(&mut self, name: &str, batch_bytes: usize) -> Result<()> {
+        self.commit().await?;
+        self.clients.clear();
+        let client = self.client(batch_bytes, Some(name))?;
+        self.topics.values_mut().for_each(|topic| topic.client = client.clone());
+        self.sole = Some((name.to_owned(), Transactions::start(&self.kafka, client).await?));
+        Ok(())
     }
 
     async fn limit(&mut self, topic: &str) -> Result<usize> {
@@ -85,17 +103,29 @@ impl KafkaProducer {
             return Ok(known.limit);
         }
         let limit = topics::size_limit(&self.kafka, topic).await?;
-        let client = self.client(room(limit).clamp(1, BATCH_BYTES))?;
+        let batch_bytes = room(limit).clamp(1, BATCH_BYTES);
+        if let Some((name, _)) = &self.sole
+            && self.clients.keys().any(|own| *own > batch_bytes)
+        {
+            self.start_transactions(&name.clone(), batch_bytes).await?;
+        }
+        let client = match &self.sole {
+            Some((_, sole)) => sole.look_up(topic).await.map(|()| sole.client.clone())?,
+            None => self.client(batch_bytes, None)?,
+        };
         self.topics.insert(topic.to_owned(), Topic { limit, client });
         Ok(limit)
     }
 
-    fn client(&mut self, batch_bytes: usize) -> Result<Arc<Client>> {
+    fn client(&mut self, batch_bytes: usize, sole_name: Option<&str>) -> Result<Arc<Client>> {
         if let Some(client) = self.clients.get(&batch_bytes) {
             return Ok(client.clone());
         }
         let mut config = self.kafka.settings.config(SETTINGS);
         config.set("batch.size", batch_bytes.to_string());
+        if let Some(name) = sole_name {
+            config.set("transactional.id", name);
+        }
         let client: KafkaResult<ThreadedProducer<_>> =
             config.create_with_context(Reports(self.ledger.clone()));
         let client = client.map_err(|error| self.kafka.unusable(error))?;
@@ -130,6 +160,7 @@ impl Producer for KafkaProducer {
             }
             first += run.len();
         }
+        self.sole.iter_mut().try_for_each(|(_, sole)| sole.begin())?;
         let call = self.ledger.open(messages.len())?;
         for run in runs {
             let client = &self.topics[run[0].topic].client;
@@ -143,6 +174,13 @@ impl Producer for KafkaProducer {
         }
         let ledger = self.ledger.clone();
         Ok(Box::pin(async move { ledger.acknowledged(call).await }))
+    }
+
+    async fn commit(&mut self) -> Result<()> {
+        match &mut self.sole {
+            Some((_, sole)) => sole.commit().await,
+            None => Ok(()),
+        }
     }
 
     async fn most_bytes(&mut self, topic: &str) -> Result<usize> {

@@ -53,7 +53,7 @@ const FIXED_SETTINGS: &[&str] = &[
     "retries",
     "transactional.id",
 ];
-const MESSAGE_OPTIONS: &[&str] = &["format", "schemas", "table"];
+const MESSAGE_OPTIONS: &[&str] = &["format", "schemas", "table", "transactions"];
 const TOPIC_OPTIONS: &[&str] = &["partitions", "replication.factor"];
 
 pub struct Settings {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use segue_core::{Error, Job, Result, Role, WorkflowName};
-use segue_engine::feed::{Feed, Follow, Following, Subscribe};
+use segue_engine::feed::{Feed, Follow, Following, Publish, Subscribe};
 use segue_kafka::Kafka;
 use segue_mapping::SpecFile;
 
@@ -26,7 +26,7 @@ pub fn feed(name: &WorkflowName, spec: &Spec, job: Job) -> Result<Option<Arc<dyn
             Err(Error::usage("a topic is followed by its offsets").hint("leave out --cursor"))
         }
 
-        (false, true, None) => unknown("publish"),
+        (false, true, None) => publish(name, spec, job).map(Some),
 
         (true, false, None) => subscribe(name, spec, job).map(Some),
 
@@ -41,6 +41,13 @@ pub fn feed(name: &WorkflowName, spec: &Spec, job: Job) -> Result<Option<Arc<dyn
 fn following(CursorSpec { field, schedule, chunk_rows }: &CursorSpec) -> Result<Following> {
     let schedule = schedule.as_deref().map(str::parse).transpose()?;
     Ok(Following { field: field.clone(), schedule, chunk_rows: *chunk_rows })
+}
+
+fn publish(name: &WorkflowName, spec: &Spec, job: Job) -> Result<Arc<dyn Feed>> {
+    let Spec { selection, file, tuning, .. } = spec;
+    let source = connect::database(&spec.from, Role::Source, name, selection)?.shared();
+    let broker = Arc::new(Kafka::new(&spec.to)?);
+    Ok(Arc::new(Publish::new(name, source, broker, selection, file, *tuning, job)?))
 }
 
 fn subscribe(name: &WorkflowName, spec: &Spec, job: Job) -> Result<Arc<dyn Feed>> {

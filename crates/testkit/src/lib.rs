@@ -6,6 +6,7 @@
 mod any;
 mod daemon;
 mod database;
+pub mod debezium;
 mod drivers;
 mod judge;
 pub mod kafka;

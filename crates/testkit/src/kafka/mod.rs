@@ -2,7 +2,7 @@
 
 mod broker;
 mod client;
-mod settings;
+pub(crate) mod settings;
 
 pub use broker::Broker;
 pub use client::Message;

@@ -3,6 +3,7 @@
 mod catch_up;
 mod copy;
 mod engines;
+mod kafka;
 mod lag;
 mod ldes;
 mod memory;
@@ -42,6 +43,8 @@ pub enum Job {
     MysqlCopy,
     /// A backlog of sysbench's oltp_write_only
     MysqlCatchUp,
+    /// Backlogs of changes in PostgreSQL and MySQL, to Kafka
+    Kafka,
     /// Two million documents from MongoDB to MongoDB, with indexes
     MongoCopy,
     /// 300,000 LDES members from MongoDB to Kafka
@@ -64,6 +67,7 @@ impl Job {
             Self::SqliteToPostgres => engines::sqlite_to_postgres(arena, report),
             Self::MysqlCopy => engines::mysql_to_mysql(arena, report),
             Self::MongoCopy => mongo_copy::measure(arena, report),
+            Self::Kafka => kafka::measure(arena, report),
             Self::MysqlCatchUp => mysql_catch_up::measure(arena, report),
             Self::Ldes => ldes::measure(arena, report),
         }

@@ -1,3 +1,4 @@
 //! Kafka as a source, a target and a buffer.
 
+mod publish;
 mod subscribe;
