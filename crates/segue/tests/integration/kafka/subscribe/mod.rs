@@ -3,6 +3,7 @@
 mod changes;
 mod offsets;
 mod plain;
+mod producers;
 
 use std::ops::Deref;
 
