@@ -87,10 +87,20 @@ pub fn refusal(findings: &[Finding], accepted: &Accepted) -> Option<Error> {
 
 /// Stores `plan` in the target, creating the target if need be.
 pub async fn store_plan(workflow: &Workflow, claim: &Claim, plan: Plan) -> Result<Side> {
+    store_marked_plan(workflow, claim, plan, "").await
+}
+
+/// `mark` ends the pairing, so that no other kind of workflow takes the state for its own.
+pub async fn store_marked_plan(
+    workflow: &Workflow,
+    claim: &Claim,
+    plan: Plan,
+    mark: &str,
+) -> Result<Side> {
     failpoint::around("setup.database", workflow.planner.create_target()).await?;
     let target = claim.take(workflow, Role::Target).await?;
     target.database.create_state(target.epoch).await?;
-    let pairing = workflow.pairing().await?;
+    let pairing = workflow.pairing().await? + mark;
     let mut writer = target.writer().await?;
     for (table, id) in plan.tables.iter().zip(0..) {
         TableRecord::new(id, table, !plan.supplied.contains(&table.name)).put(&mut *writer);

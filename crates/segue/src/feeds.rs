@@ -17,7 +17,6 @@ fn is_kafka(url: &str) -> bool {
 /// `None` for a move between two databases. A feed for [`Job::Copy`] ends once it has sent what
 /// the source holds. Opens no connection yet.
 pub fn feed(name: &WorkflowName, spec: &Spec, job: Job) -> Result<Option<Arc<dyn Feed>>> {
-    let unknown = |what: &str| Err(Error::usage(format!("Segue cannot {what}")));
     match (is_kafka(&spec.from), is_kafka(&spec.to), &spec.cursor) {
         (false, false, None) => Ok(None),
         (true, true, _) => Err(Error::usage("the source and the target are both Kafka")
@@ -25,12 +24,12 @@ pub fn feed(name: &WorkflowName, spec: &Spec, job: Job) -> Result<Option<Arc<dyn
         (true, false, Some(_)) => {
             Err(Error::usage("a topic is followed by its offsets").hint("leave out --cursor"))
         }
-
-        (false, true, None) => publish(name, spec, job).map(Some),
-
+        (false, true, None) => Ok(Some(Arc::new(publish(name, spec, job)?))),
         (true, false, None) => subscribe(name, spec, job).map(Some),
-
-        (false, true, Some(_)) => unknown("follow a cursor"),
+        (false, true, Some(cursor)) => {
+            let (snapshot, how) = (publish(name, spec, Job::Copy)?, following(cursor)?);
+            Ok(Some(Arc::new(Follow::into_topics(snapshot, spec.accepted.clone(), how))))
+        }
         (false, false, Some(cursor)) => {
             let how = following(cursor)?;
             Ok(Some(Arc::new(Follow::into_database(connect::workflow(name, spec)?, how))))
@@ -43,11 +42,11 @@ fn following(CursorSpec { field, schedule, chunk_rows }: &CursorSpec) -> Result<
     Ok(Following { field: field.clone(), schedule, chunk_rows: *chunk_rows })
 }
 
-fn publish(name: &WorkflowName, spec: &Spec, job: Job) -> Result<Arc<dyn Feed>> {
+fn publish(name: &WorkflowName, spec: &Spec, job: Job) -> Result<Publish> {
     let Spec { selection, file, tuning, .. } = spec;
     let source = connect::database(&spec.from, Role::Source, name, selection)?.shared();
     let broker = Arc::new(Kafka::new(&spec.to)?);
-    Ok(Arc::new(Publish::new(name, source, broker, selection, file, *tuning, job)?))
+    Publish::new(name, source, broker, selection, file, *tuning, job)
 }
 
 fn subscribe(name: &WorkflowName, spec: &Spec, job: Job) -> Result<Arc<dyn Feed>> {

@@ -7,13 +7,14 @@ mod sketch;
 mod table_sink;
 mod tables;
 mod target;
+mod topics;
 mod verify;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use segue_core::{Accepted, Database, Error, Plan, Reader, Result, Severity, TableName};
+use segue_core::{Accepted, Database, Plan, Reader, Result, Severity, TableName};
 use tokio::sync::{Mutex, watch};
 
 use self::pass::Pass;
@@ -27,6 +28,13 @@ pub struct Following {
     /// `None` runs once.
     pub schedule: Option<Schedule>,
     pub chunk_rows: u64,
+}
+
+impl Following {
+    /// Tells this workflow's state from that of one that follows another field, or the log.
+    fn mark(&self) -> String {
+        format!(" by {}", self.field)
+    }
 }
 
 pub struct Follow {
@@ -74,10 +82,6 @@ impl Follow {
         plan.iter().find_map(|it| refusal(&it.findings, &self.accepted)).map_or(Ok(()), Err)?;
         let sink = self.target.open(plan).await?;
         let ranges = self.target.ranges().await?.unwrap_or_default();
-        if let Some(range) = ranges.iter().find(|range| range.field != self.how.field) {
-            return Err(Error::failed(format!("this workflow follows {}", range.field))
-                .hint("name that field, or choose another name"));
-        }
         Ok(Session { sink, ranges: by_table(ranges) })
     }
 
@@ -135,7 +139,7 @@ impl Feed for Follow {
     }
 
     async fn has_started(&self) -> Result<bool> {
-        Ok(self.target.ranges().await?.is_some())
+        self.target.has_started().await
     }
 
     async fn run(&self) -> Result<()> {

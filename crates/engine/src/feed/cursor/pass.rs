@@ -92,7 +92,6 @@ impl<'a> Pass<'a> {
         if !ranges::has_room(self.ranges, self.table.estimated_rows) {
             self.ranges.push(Range {
                 table: self.table.name.clone(),
-                field: self.how.field.clone(),
                 number: self.ranges.len(),
                 through: None,
                 turn: 0,

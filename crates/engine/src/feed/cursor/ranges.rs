@@ -25,7 +25,6 @@ pub enum Recheck {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Range {
     pub table: TableName,
-    pub field: String,
     pub number: usize,
     pub through: Option<Vec<u8>>,
     /// Grows each time that it has its turn to be read again.
@@ -101,7 +100,6 @@ mod tests {
     fn a_large_table_is_read_again_in_turns_and_its_end_every_time() {
         let range = |number| Range {
             table: TableName::new("", "t"),
-            field: "f".to_owned(),
             number,
             through: (number > 0).then(Vec::new),
             turn: 0,

@@ -10,7 +10,6 @@ use segue_core::{
 use super::ranges::Range;
 use super::target::Sink;
 use crate::feed::upsert::{Lookup, Upserts};
-use crate::load::chunks::cannot_copy;
 use crate::load::steps::{Steps, analyze, by_progress, refresh};
 use crate::pair::{Counters, Pair, list_tables};
 use crate::side::Side;
@@ -56,7 +55,7 @@ impl TableSink {
 
 fn refused(pair: &Pair, error: Error) -> Error {
     let remedy = "if an outdated row holds the same unique value, delete it on the target";
-    cannot_copy(pair, if pair.to.has_other_unique { error.or_hint(remedy) } else { error })
+    if pair.to.has_other_unique { error.or_hint(remedy) } else { error }
 }
 
 fn pair_of<'a>(pairs: &'a mut [Pair], table: &TableName) -> &'a mut Pair {

@@ -18,13 +18,14 @@ use crate::{Workflow, finish, setup};
 struct Tables {
     workflow: Arc<Workflow>,
     claim: Claim,
+    mark: String,
 }
 
 impl Follow {
     pub fn into_database(workflow: Workflow, how: Following) -> Self {
         let (source, accepted) = (workflow.source.clone(), workflow.accepted.clone());
         let activity = workflow.activity.clone();
-        let target = Tables { workflow: Arc::new(workflow), claim: Claim::new() };
+        let target = Tables { workflow: Arc::new(workflow), claim: Claim::new(), mark: how.mark() };
         Self::new(source, Box::new(target), how, accepted, activity)
     }
 }
@@ -33,22 +34,6 @@ impl Tables {
     async fn setup(&self) -> Result<Option<Setup>> {
         let target = &*self.workflow.target;
         if target.exists().await? { state::one(target).await } else { Ok(None) }
-    }
-
-    /// Fails if the state under this name is that of a move, or of another source.
-    async fn require_ours(&self) -> Result<()> {
-        let Workflow { name, target, .. } = &*self.workflow;
-        let is_fenced = match target.fence() {
-            Some(fence) => fence.read().await?.is_some(),
-            None => false,
-        };
-        let pairing = self.setup().await?.map(|setup| setup.pairing);
-        if is_fenced || pairing != Some(self.workflow.pairing().await?) {
-            let other = "another source, selection or spec, or without --cursor";
-            return Err(Error::failed(format!("the target has a workflow {name} with {other}"))
-                .hint("use its arguments, or another name"));
-        }
-        Ok(())
     }
 }
 
@@ -75,6 +60,16 @@ impl Target for Tables {
         Ok(plan)
     }
 
+    async fn has_started(&self) -> Result<bool> {
+        let Some(setup) = self.setup().await? else { return Ok(false) };
+        if setup.pairing == self.workflow.pairing().await? + &self.mark {
+            return Ok(true);
+        }
+        let (name, other) = (&self.workflow.name, "another source, selection, spec or cursor");
+        Err(Error::failed(format!("the target has a workflow {name} with {other}"))
+            .hint("use its arguments, or another name"))
+    }
+
     async fn ranges(&self) -> Result<Option<Vec<Range>>> {
         match self.setup().await? {
             Some(_) => state::all(&*self.workflow.target).await.map(Some),
@@ -83,13 +78,10 @@ impl Target for Tables {
     }
 
     async fn open(&self, plan: Option<Plan>) -> Result<Box<dyn Sink>> {
-        let Self { workflow, claim } = self;
+        let Self { workflow, claim, mark } = self;
         let target = match plan {
-            Some(plan) => setup::store_plan(workflow, claim, plan).await?,
-            None => {
-                self.require_ours().await?;
-                claim.take(workflow, Role::Target).await?
-            }
+            Some(plan) => setup::store_marked_plan(workflow, claim, plan, mark).await?,
+            None => claim.take(workflow, Role::Target).await?,
         };
         // Each row is looked up by its key from the start.
         let steps = Steps::pending(workflow, &target).await?;
@@ -103,7 +95,7 @@ impl Target for Tables {
     }
 
     async fn end(&self, keep_data: bool) -> Result<Vec<String>> {
-        let Self { workflow, claim } = self;
+        let Self { workflow, claim, .. } = self;
         if !workflow.target.exists().await? {
             return Ok(Vec::new());
         }

@@ -13,6 +13,9 @@ pub trait Target: Send + Sync {
     /// What a copy to this target would find and do.
     async fn plan(&self) -> Result<Plan>;
 
+    /// Fails if what is stored under the workflow's name is another's.
+    async fn has_started(&self) -> Result<bool>;
+
     /// `None` if the workflow has not started. Only reads.
     async fn ranges(&self) -> Result<Option<Vec<Range>>>;
 

@@ -32,9 +32,9 @@ use crate::{Activity, Stage, Status, Tuning, VerifyReport};
 const MOST_PART_BYTES: u64 = 16 << 20;
 
 pub struct Publish {
-    name: WorkflowName,
-    source: Arc<dyn Designer>,
-    broker: Arc<dyn Broker>,
+    pub(super) name: WorkflowName,
+    pub(super) source: Arc<dyn Designer>,
+    pub(super) broker: Arc<dyn Broker>,
     selection: Selection,
     mapping: Mapping,
     origin: Origin,
@@ -76,7 +76,7 @@ impl Publish {
         })
     }
 
-    fn envelope(&self, table: &Table) -> Envelope {
+    pub(super) fn envelope(&self, table: &Table) -> Envelope {
         let mut carried = table.clone();
         for column in carried.columns.iter_mut().filter(|column| column.generated) {
             column.generated = !self.source.declaration(table, &column.name).is_always_logged;
@@ -124,14 +124,14 @@ impl Publish {
         }
     }
 
-    async fn pairing(&self) -> Result<String> {
+    pub(super) async fn pairing(&self) -> Result<String> {
         let database = self.source.timeline().await?.database;
         let messages = (self.broker.path(), self.origin.has_schemas());
         let facts = serde_json::to_vec(&(database, &self.selection, messages)).expect("plain data");
         Ok(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(&facts)))
     }
 
-    fn name_in_use(&self, side: &str, differing: &str) -> Error {
+    pub(super) fn name_in_use(&self, side: &str, differing: &str) -> Error {
         let name = &self.name;
         Error::failed(format!("the {side} has a workflow {name} with another {differing}"))
             .hint(format!("use its arguments or another name, or end it: segue abort {name}"))

@@ -5,6 +5,7 @@ use segue_testkit::mongo::{NEWEST, OLDEST, Server, assert_same};
 
 use super::run_once;
 use crate::mongo::between;
+use crate::support::Fixture;
 
 fn values(number: i32) -> [Bson; 9] {
     [
@@ -38,4 +39,14 @@ fn documents_are_followed_whatever_the_type_of_their_field() {
     insert(0..12);
     run_once(&fixture, "meta.seen");
     assert_same(&source, &fixture.target);
+
+    let tables = segue_testkit::Server::shared(segue_testkit::NEWEST).database();
+    let to_postgres = Fixture::with_urls((), (), fixture.from.clone(), tables.url());
+    source.collection("events").delete_many(doc! { "meta": { "$exists": true } }).run().unwrap();
+    source.command(doc! { "dropIndexes": "events", "index": "seen" });
+    for count in [2, 3] {
+        run_once(&to_postgres, "_id");
+        assert_eq!(tables.scalar::<i64>("SELECT count(*) FROM events"), count);
+        source.insert("events", [doc! { "_id": -count }]);
+    }
 }

@@ -2,6 +2,7 @@
 
 mod documents;
 mod tables;
+mod topics;
 
 use segue_testkit::Output;
 

@@ -6,7 +6,7 @@ use segue_testkit::{
 };
 
 use super::run_once;
-use crate::support::Fixture;
+use crate::support::{Fixture, segue};
 
 type AnyFixture = Fixture<Box<dyn AnyDatabase>>;
 
@@ -77,6 +77,20 @@ fn sqlite_is_followed() {
     let (source, target) = (sqlite::Database::create(), sqlite::Database::absent());
     create_events(&source, "text");
     assert_nothing_is_lost(&Fixture::of(Box::new(source), Box::new(target)));
+}
+
+#[test]
+fn another_machine_resumes_only_with_the_same_field() {
+    let mut fixture = Fixture::of(sqlite::Database::create(), sqlite::Database::absent());
+    create_events(&fixture.source, "text");
+    run_once(&fixture, "changed");
+    fixture.segue = segue();
+    for options in [&["--cursor=id"][..], &[]] {
+        fixture.start_move(options, &[]).wait().exits(1).says("the target has a workflow");
+    }
+    fixture.source.execute("INSERT INTO events VALUES (101, '2026', 'late')");
+    run_once(&fixture, "changed");
+    assert_equal_tables(&fixture.source, &fixture.target);
 }
 
 #[test]
