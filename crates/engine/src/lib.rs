@@ -19,6 +19,7 @@ mod stream;
 mod switch;
 mod term;
 mod verify;
+pub mod via;
 mod worker;
 mod workflow;
 

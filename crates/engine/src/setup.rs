@@ -55,7 +55,8 @@ impl Workflow {
             &self.selection,
             self.mapping.spec().shape(),
         );
-        let facts = serde_json::to_vec(&facts).expect("plain data");
+        let mut facts = serde_json::to_vec(&facts).expect("plain data");
+        facts.extend(self.via.iter().flat_map(|via| via.topic().bytes()));
         Ok(format!("{:032x}", xxhash_rust::xxh3::xxh3_128(&facts)))
     }
 

@@ -22,6 +22,11 @@ pub struct Side {
 }
 
 impl Side {
+    /// For a process that works under a worker's `epoch`, and takes nothing over.
+    pub fn under(epoch: Epoch, workflow: &Workflow, role: Role) -> Self {
+        Self { role, database: workflow.database(role).clone(), epoch, absent_fence: None }
+    }
+
     pub async fn writer(&self) -> Result<Box<dyn Writer>> {
         self.database.writer(self.epoch).await
     }

@@ -22,9 +22,13 @@ pub trait Record: Serialize + DeserializeOwned + Send {
         String::new()
     }
 
+    fn key(&self) -> String {
+        format!("{}{}", Self::KIND, self.id())
+    }
+
     fn put(&self, writer: &mut dyn Writer) {
         let value = serde_json::to_string(self).expect("records are plain data");
-        writer.put(&format!("{}{}", Self::KIND, self.id()), &value);
+        writer.put(&self.key(), &value);
     }
 }
 
@@ -55,6 +59,7 @@ macro_rules! record {
         }
     };
 }
+pub(crate) use record;
 
 /// How the target is to be built. Written once.
 #[derive(Serialize, Deserialize)]

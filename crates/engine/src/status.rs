@@ -8,6 +8,7 @@ use serde::Serialize;
 use crate::Workflow;
 use crate::state::{self, Built, ChunkDone, TableLoad, TableRecord, Verification};
 use crate::term::{has_stream, resume_point};
+use crate::via::ViaStatus;
 use crate::workflow::capture;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -38,6 +39,8 @@ pub struct Status {
     pub lag_bytes: Option<u64>,
     /// In its place, for a log whose positions are not bytes.
     pub lag: Option<Lag>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub via: Option<ViaStatus>,
     pub way_back: bool,
     pub tables: Vec<TableStatus>,
     pub verification: Option<VerificationStatus>,
@@ -104,6 +107,7 @@ impl Status {
             target: SideStatus::unread(target),
             lag_bytes: None,
             lag: None,
+            via: None,
             way_back: false,
             tables: Vec::new(),
             verification: None,
@@ -164,7 +168,12 @@ impl Workflow {
     async fn add_progress(&self, status: &mut Status, open: &FenceRecord) -> Result<()> {
         let (from, to) = (&**self.database(open.role), &**self.database(open.role.other()));
         let built = state::one::<Built>(&*self.target).await?.is_some();
-        let applied = resume_point(open, state::one(to).await?);
+        let mut applied = resume_point(open, state::one(to).await?);
+        if let Some(via) = &self.via {
+            let (via, position) = via.status(&*self.target, open.state.version).await?;
+            status.via = Some(via);
+            applied.iter_mut().zip(position).for_each(|(applied, it)| applied.position = it);
+        }
         let timelines = [self.source.timeline().await?, self.target.timeline().await?];
         let verified = state::all::<Verification>(&*self.target).await?;
         let holds =

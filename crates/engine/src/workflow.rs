@@ -6,6 +6,7 @@ use segue_core::{
 use segue_mapping::Mapping;
 use serde::{Deserialize, Serialize};
 
+use crate::via::Via;
 use crate::{Activity, UnstoredFence};
 
 /// What the user asked for, wired to connectors.
@@ -18,6 +19,7 @@ pub struct Workflow {
     pub mapping: Arc<Mapping>,
     pub accepted: Accepted,
     pub tuning: Tuning,
+    pub via: Option<Via>,
     pub activity: Activity,
     pub unstored_fence: UnstoredFence,
 }

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use segue_core::{Replica, TrafficType, WorkflowName};
 
 use crate::commands::LdesArgs;
@@ -33,6 +33,9 @@ pub enum Command {
         databases: Databases,
         #[command(flatten)]
         cursor: CursorArgs,
+        /// Check this broker too, as the buffer of a move
+        #[arg(long, value_name = "URL", conflicts_with_all = ["copy", "cursor"])]
+        via: Option<String>,
         /// Check for `copy`, which needs only read access on the source
         #[arg(long)]
         copy: bool,
@@ -53,6 +56,12 @@ pub enum Command {
         tuning: TuningArgs,
         #[command(flatten)]
         cursor: CursorArgs,
+        /// Pass the changes through a topic, to appliers that run apart: kafka://host:9092
+        #[arg(long, value_name = "URL", conflicts_with = "cursor")]
+        via: Option<String>,
+        /// With --via, which part this process plays
+        #[arg(long, value_enum, default_value_t)]
+        role: ProcessRole,
         #[command(flatten)]
         route: RouteArgs,
         #[command(flatten)]
@@ -61,6 +70,9 @@ pub enum Command {
     /// Resume a stored workflow; stays in the foreground
     Run {
         name: WorkflowName,
+        /// For a workflow with --via, which part this process plays
+        #[arg(long, value_enum, default_value_t, conflicts_with_all = ["recopy", "accept"])]
+        role: ProcessRole,
         /// Copy these tables again
         #[arg(long, value_name = "TABLES")]
         recopy: Vec<String>,
@@ -125,6 +137,15 @@ pub enum Command {
     Ldes(LdesArgs),
     /// Move a generated SQLite shop while it takes orders; needs no server
     Demo,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum ProcessRole {
+    /// Copy, send the changes, and serve the other commands
+    #[default]
+    Worker,
+    /// Write a share of the topic's changes to the target
+    Apply,
 }
 
 #[derive(Args)]

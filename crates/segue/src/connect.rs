@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use segue_core::{Designer, Error, Planner, Replica, Result, Role, Selection, WorkflowName};
+use segue_engine::via::Via;
 use segue_engine::{Activity, Workflow};
+use segue_kafka::Kafka;
 use segue_mapping::Mapping;
 use segue_mongo::{Mongo, MongoPlanner};
 use segue_mysql::{MySql, MySqlPlanner};
@@ -30,6 +32,7 @@ pub fn workflow(name: &WorkflowName, spec: &Spec) -> Result<Workflow> {
         }
     };
     let (source, target) = (source.shared(), target.shared());
+    let broker = spec.via.as_deref().map(Kafka::new).transpose()?;
     Ok(Workflow {
         mapping,
         name: name.clone(),
@@ -39,6 +42,7 @@ pub fn workflow(name: &WorkflowName, spec: &Spec) -> Result<Workflow> {
         selection: spec.selection.clone(),
         accepted: spec.accepted.clone(),
         tuning: spec.tuning,
+        via: broker.map(|broker| Via::new(Arc::new(broker), name)),
         activity: Activity::default(),
         unstored_fence: Default::default(),
     })

@@ -5,8 +5,9 @@ use std::io::Read;
 use std::path::Path;
 
 use segue_control::Store;
-use segue_core::{Accepted, Error, Replica, Result, Selection, WorkflowName};
+use segue_core::{Accepted, Broker, Error, Replica, Result, Selection, WorkflowName};
 use segue_engine::{CompleteOptions, Tuning};
+use segue_kafka::Kafka;
 use segue_mapping::SpecFile;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,8 @@ pub struct Spec {
     pub accepted: Accepted,
     pub tuning: Tuning,
     pub cursor: Option<CursorSpec>,
+    /// The broker that the changes pass through.
+    pub via: Option<String>,
     pub route: Option<WorkflowName>,
     /// Of the source and the target.
     pub replicas: [Vec<Replica>; 2],
@@ -61,6 +64,7 @@ impl Spec {
             accepted: Accepted(databases.accept.into_iter().collect()),
             tuning: Tuning { jobs, chunk_bytes },
             cursor: None,
+            via: None,
             route: None,
             replicas: Default::default(),
         })
@@ -69,9 +73,14 @@ impl Spec {
     /// Whether the same rows go into the same shapes. The rest may change between runs.
     pub fn moves_the_same_as(&self, other: &Self) -> bool {
         let field = |spec: &Self| spec.cursor.as_ref().map(|cursor| cursor.field.clone());
+        let path = |spec: &Self| {
+            let via = spec.via.as_deref().map(Kafka::new)?.ok()?;
+            Some(via.path().map(str::to_owned))
+        };
         self.selection == other.selection
             && self.file.shape() == other.file.shape()
             && field(self) == field(other)
+            && path(self) == path(other)
     }
 
     pub fn is_single_run(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use segue_core::{Job, Plan, Result, WorkflowName};
+use segue_core::{Error, Job, Plan, Result, WorkflowName};
 use segue_engine::feed::Feed;
 use segue_engine::{Progress, Stage, Status, Workflow};
 
@@ -18,6 +18,11 @@ impl Work {
     /// Opens no connection yet.
     pub fn new(name: &WorkflowName, spec: &Spec, job: Job) -> Result<Self> {
         Ok(match feeds::feed(name, spec, job)? {
+            Some(_) if spec.via.is_some() => {
+                return Err(
+                    Error::usage("--via is for a move between two databases").hint("leave it out")
+                );
+            }
             Some(feed) => Self::Feed(feed),
             None => Self::Move(Box::new(connect::workflow(name, spec)?)),
         })
@@ -40,7 +45,13 @@ impl Work {
 
     pub async fn plan(&self, job: Job) -> Result<Plan> {
         match self {
-            Self::Move(workflow) => workflow.planner.plan(job, &workflow.accepted).await,
+            Self::Move(workflow) => {
+                let mut plan = workflow.planner.plan(job, &workflow.accepted).await?;
+                if let Some(via) = &workflow.via {
+                    plan.findings.extend(via.check().await);
+                }
+                Ok(plan)
+            }
             Self::Feed(feed) => feed.check().await,
         }
     }

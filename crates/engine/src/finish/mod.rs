@@ -56,6 +56,7 @@ pub async fn complete(worker: &Worker, options: CompleteOptions) -> Result<()> {
         }
     }
     let target = claim.take(workflow, Role::Target).await?;
+    end_via(workflow, &target).await?;
     release(&target).await?;
     free_target(workflow, &target).await?;
     failpoint::around("finish.fence", target.fence()?.remove()).await?;
@@ -116,6 +117,11 @@ async fn free_target(workflow: &Workflow, target: &Side) -> Result<()> {
     Ok(())
 }
 
+async fn end_via(workflow: &Workflow, target: &Side) -> Result<()> {
+    let Some(via) = &workflow.via else { return Ok(()) };
+    via.end(target).await
+}
+
 async fn release(side: &Side) -> Result<()> {
     failpoint::around("finish.release", side.capture()?.release()).await
 }
@@ -155,6 +161,7 @@ pub async fn abort(worker: &Worker, source: Option<Side>, keep_data: bool) -> Re
     }
     let clean = || async {
         let target = claim.take(workflow, Role::Target).await?;
+        end_via(workflow, &target).await?;
         release(&target).await?;
         if keep_data {
             free_target(workflow, &target).await?;

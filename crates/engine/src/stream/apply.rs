@@ -4,31 +4,25 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use foldhash::HashMap;
 use futures_util::future::try_join_all;
-use segue_core::{
-    Block, Boundary, Error, Event, Position, Result, TableId, Timeline, WorkflowName, Writer,
-    shell_word,
-};
+use segue_core::{Block, Boundary, Error, Position, Result, TableId, Timeline, Writer};
 
 use super::batch::{Batcher, Sink};
-use super::fold::Fold;
-use super::lanes::{self, Folded, Lane};
+use super::lanes::{self, Lane};
+use super::tables::Tables;
 use crate::failpoint;
-use crate::pair::{CarriedChanges, Pair};
+use crate::pair::Pair;
 use crate::state::{self, Applied, LaneDone, Record, Share};
 use crate::term::Term;
 
 pub struct Applier {
     term: Term,
-    tables: HashMap<TableId, Pair>,
+    tables: Tables,
     timeline: Timeline,
     /// One for each lane.
     writers: Vec<Box<dyn Writer>>,
     /// Transactions before this are in the tables.
     applied: Position,
-    /// The position of the transaction being read, which may span calls.
-    transaction: Position,
     wrote_piece: bool,
     /// What lanes committed of the next batch, in an earlier term.
     done: Vec<(TableId, Share)>,
@@ -45,11 +39,10 @@ pub async fn applier(term: &Term, pairs: &[Pair], start: Position) -> Result<Bat
     let required_end = lanes.first().map(|lane| lane.end);
     let applier = Applier {
         term: term.clone(),
-        tables: pairs.iter().map(|pair| (pair.id(), pair.clone())).collect(),
+        tables: Tables::new(&term.workflow, pairs, start),
         timeline,
         writers: vec![writer],
         applied: start,
-        transaction: start,
         wrote_piece: false,
         done: lanes.into_iter().flat_map(|lane| lane.shares).collect(),
     };
@@ -57,42 +50,16 @@ pub async fn applier(term: &Term, pairs: &[Pair], start: Position) -> Result<Bat
 }
 
 impl Applier {
-    async fn fold<'a>(&mut self, blocks: &'a [Block]) -> Result<Vec<Folded<'a>>> {
-        let mut folds = HashMap::<TableId, (&Pair, Position, Fold<'a>)>::default();
-        let mut events = 0;
-        for event in blocks.iter().flat_map(Block::events) {
-            if let Event::Begin { position, .. } = event {
-                self.transaction = position;
-            }
-            let Some(pair) = event.table().and_then(|id| self.tables.get(&id)) else { continue };
-            let (_, first_needed, fold) = folds.entry(pair.id()).or_insert_with(|| {
-                let settled_at = pair.record.settled_at().expect("every table is settled");
-                (pair, settled_at.max(self.applied), Fold::default())
-            });
-            if self.transaction < *first_needed {
-                continue;
-            }
-            if let Event::Reshaped { .. } = event {
+    /// Writes `blocks` and leaves the first lane uncommitted. Returns the number of lanes.
+    async fn write(&mut self, blocks: &[Block], end: Option<Position>) -> Result<usize> {
+        let mut folded = match self.tables.fold(blocks, self.applied) {
+            Ok(folded) => folded,
+            Err(pair) => {
                 // A piece that is not committed may hold the only write lock.
                 self.writers.clear();
                 return Err(copy_again(&self.term, pair).await?);
             }
-            fold.add(event, pair.from.is_keyed());
-            events += 1;
-        }
-        let bytes = blocks.iter().map(|block| block.bytes.len() as u64).sum();
-        self.term.workflow.activity.moved(events, bytes);
-        let finish = |(id, (pair, _, fold)): (TableId, (&Pair, Position, Fold<'a>))| Folded {
-            id,
-            has_other_unique: pair.to.has_other_unique,
-            changes: fold.finish(),
         };
-        Ok(folds.into_iter().map(finish).collect())
-    }
-
-    /// Writes `blocks` and leaves the first lane uncommitted. Returns the number of lanes.
-    async fn write(&mut self, blocks: &[Block], end: Option<Position>) -> Result<usize> {
-        let mut folded = self.fold(blocks).await?;
         let resumed = !self.done.is_empty();
         lanes::leave_out(&mut folded, &std::mem::take(&mut self.done));
         // A share can be named only in a batch that can be folded again from the stored position.
@@ -106,19 +73,9 @@ impl Applier {
         while self.writers.len() < count {
             self.writers.push(self.term.to.writer().await?);
         }
-        let (tables, name) = (&self.tables, &self.term.workflow.name);
+        let tables = &self.tables;
         let write = async |(index, (lane, writer)): (usize, (Lane<'_>, &mut Box<dyn Writer>))| {
-            let mut room: Vec<_> = lane.changes.iter().map(|_| CarriedChanges::default()).collect();
-            let mut changes = Vec::new();
-            for ((id, folded), room) in lane.changes.into_iter().zip(&mut room) {
-                let pair = &tables[&id];
-                let carried =
-                    room.carry(pair, folded).map_err(|error| left_in_the_log(name, pair, error));
-                changes.push((&pair.to, carried?));
-            }
-            if !changes.is_empty() {
-                writer.apply(&changes).await?;
-            }
+            tables.write(&mut **writer, lane.changes).await?;
             let Some(end) = end.filter(|_| index > 0) else { return Ok(()) };
             LaneDone { lane: index, end, shares: lane.shares }.put(&mut **writer);
             // The first lane's transaction is open meanwhile, so a crash that undid this would end it.
@@ -131,20 +88,11 @@ impl Applier {
 }
 
 /// The stream cannot be read for this table, so it must be copied again once both sides agree.
-async fn copy_again(term: &Term, pair: &Pair) -> Result<Error> {
+pub async fn copy_again(term: &Term, pair: &Pair) -> Result<Error> {
     let mut writer = term.to.writer().await?;
     pair.record.mark_for_copy(&mut *writer);
     writer.commit().await?;
     Ok(Error::transient(format!("the columns of {} have changed", pair.from.name)))
-}
-
-/// Fixing a row does not take its earlier change out of the log.
-fn left_in_the_log(workflow: &WorkflowName, pair: &Pair, mut error: Error) -> Error {
-    let table = shell_word(&pair.from.name.to_string());
-    error.hint.iter_mut().for_each(|hint| {
-        *hint += &format!("\nonce the row is fixed: segue run {workflow} --recopy {table}");
-    });
-    error
 }
 
 #[async_trait]

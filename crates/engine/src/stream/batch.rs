@@ -22,6 +22,11 @@ pub trait Sink: Send {
 
     /// Called instead of `commit` when only the position has moved.
     fn idle(&mut self) {}
+
+    /// How far commits have become durable, for a sink whose `commit` does not wait for that.
+    fn confirmed(&self) -> Option<Position> {
+        None
+    }
 }
 
 pub struct Batcher<S> {
@@ -34,7 +39,7 @@ pub struct Batcher<S> {
     /// Everything before this is in the sink.
     pub reached: Position,
     /// The position that the sink has stored.
-    pub durable: Position,
+    durable: Position,
     last_commit: Instant,
 }
 
@@ -73,6 +78,10 @@ impl<S: Sink> Batcher<S> {
             (self.bytes, self.wrote_piece) = (0, true);
         }
         Ok(())
+    }
+
+    pub fn durable(&self) -> Position {
+        self.sink.confirmed().unwrap_or(self.durable)
     }
 
     pub fn is_overdue(&self) -> bool {

@@ -14,6 +14,7 @@ use super::evaluate::evaluated;
 use crate::pair::Pair;
 use crate::side::Side;
 use crate::term::Term;
+use crate::via::Appliers;
 
 /// What may be decoded ahead while the sink is busy.
 const QUEUE_BYTES: u32 = 16 << 20;
@@ -44,6 +45,8 @@ pub struct Link {
     from: Side,
     reached: watch::Receiver<Position>,
     requests: mpsc::Sender<Reply>,
+    /// Set if the sink is a topic, and holds nothing for good until they have applied it.
+    appliers: Option<Arc<Appliers>>,
 }
 
 fn ended() -> Error {
@@ -51,8 +54,16 @@ fn ended() -> Error {
 }
 
 impl Link {
+    pub fn through(self, appliers: Arc<Appliers>) -> Self {
+        Self { appliers: Some(appliers), ..self }
+    }
+
+    pub fn appliers(&self) -> Option<&Appliers> {
+        self.appliers.as_deref()
+    }
+
     pub fn reached(&self) -> Position {
-        *self.reached.borrow()
+        self.appliers().and_then(Appliers::behind).unwrap_or_else(|| *self.reached.borrow())
     }
 
     pub fn is_running(&self) -> bool {
@@ -65,15 +76,36 @@ impl Link {
         let mut reached = self.reached.clone();
         let position =
             *reached.wait_for(|position| *position >= mark).await.map_err(|_| ended())?;
-        Ok(position)
+        self.await_appliers().await.map(|()| position)
     }
 
     pub async fn align(&self) -> Result<Alignment> {
-        // The snapshot would otherwise be held for as long as the sink is behind.
-        self.catch_up().await?;
-        let (reply, alignment) = oneshot::channel();
-        self.requests.send(reply).await.map_err(|_| ended())?;
-        alignment.await.map_err(|_| ended())
+        let align = async {
+            // The snapshot would otherwise be held for as long as the sink is behind.
+            self.catch_up().await?;
+            let (reply, alignment) = oneshot::channel();
+            self.requests.send(reply).await.map_err(|_| ended())?;
+            let alignment = alignment.await.map_err(|_| ended())?;
+            self.await_appliers().await.map(|()| alignment)
+        };
+        tokio::select! {
+            alignment = align => alignment,
+            Some(error) = self.absence_of_appliers() => Err(error),
+        }
+    }
+
+    /// Returns once there has been no applier for a while, or at once if none is needed.
+    async fn absence_of_appliers(&self) -> Option<Error> {
+        Some(self.appliers()?.absence().await)
+    }
+
+    async fn await_appliers(&self) -> Result<()> {
+        let Some(appliers) = self.appliers() else { return Ok(()) };
+        let mut reached = self.reached.clone();
+        tokio::select! {
+            result = appliers.catch_up() => result,
+            () = async { while reached.changed().await.is_ok() {} } => Err(ended()),
+        }
     }
 }
 
@@ -154,13 +186,13 @@ pub fn carry<S: Sink + 'static>(
             }
             reached
                 .send_if_modified(|old| std::mem::replace(old, batcher.reached) != batcher.reached);
-            acknowledge(batcher.durable);
+            acknowledge(batcher.durable());
             if drained && !S::REST.is_zero() {
                 tokio::time::sleep(S::REST).await;
             }
         }
     };
-    let link = Link { from: from.clone(), reached: watched, requests };
+    let link = Link { from: from.clone(), reached: watched, requests, appliers: None };
     (link, async { run.await.unwrap_or_else(|error| error) })
 }
 

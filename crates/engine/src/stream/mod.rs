@@ -8,9 +8,11 @@ mod evaluate;
 mod feed;
 mod fold;
 mod lanes;
+mod tables;
 
-pub use apply::applier;
+pub use apply::{applier, copy_again};
 pub use backlog::{BacklogReader, drainer, replay};
 pub use batch::{Batcher, Sink};
 pub use feed::{Link, carry, follow};
 pub use fold::{Fold, order};
+pub use tables::Tables;

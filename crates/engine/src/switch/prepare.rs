@@ -34,6 +34,7 @@ pub async fn admit(
     live.schema.check().await?;
     let pairs = current_pairs(live).await?;
     let mut findings = options.weigh(traffic.check(change).await?);
+    findings.extend(crate::via::admit(live, traffic, change).await?);
     if change.moves_writes() {
         let (tables, planner) = (writable_tables(&pairs), &workflow.planner);
         let way_back = options.way_back && !term.from.is_read_only();

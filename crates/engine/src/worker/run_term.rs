@@ -11,6 +11,7 @@ use crate::pair::{Pair, receiving_tables, writable_tables};
 use crate::schema::{SchemaWatch, TruncationWatch, reconcile};
 use crate::setup::{self, Progress};
 use crate::state::{self, Applied, Built, Record, TableRecord};
+use crate::stream::Link;
 use crate::switch::{read_fence, recover, slots};
 use crate::term::Term;
 use crate::{failpoint, jobs, load, stream};
@@ -42,6 +43,9 @@ impl Worker {
                 .send_replace(Standing::Stopped(error.hint(format!("segue {end} {name}"))));
             return std::future::pending().await;
         }
+        if let Some(via) = term.via() {
+            via.create(&term.to).await?;
+        }
         let built = state::one::<Built>(&*workflow.target).await?.is_some();
         if !built {
             Steps::pending(workflow, &term.to).await?.run(Phase::Tables).await?;
@@ -56,15 +60,14 @@ impl Worker {
         let records = pairs.iter().map(|pair| pair.record.clone()).collect();
         let schema = Arc::new(SchemaWatch::new(&term, records, built).await?);
         let follow = async {
+            let applied = match term.via() {
+                Some(via) => via.empty_before_loading(&term, &pairs, applied).await?,
+                None => applied,
+            };
             let start = load::load(&term, &mut pairs, applied).await?;
             schema.end_tolerance().await;
-            let applier = stream::applier(&term, &pairs, start.position).await?;
-            let (link, apply) = stream::follow(&term, &pairs, &start, applier).await?;
             let mut applying = JoinSet::new();
-            applying.spawn(apply);
-            workflow
-                .activity
-                .begin(&format!("streaming from the {} to the {}", term.from.role, term.to.role));
+            let link = open_stream(&term, &pairs, start, &mut applying).await?;
             let live = Live { term: term.clone(), pairs, link, schema: schema.clone() };
             self.standing.send_replace(Standing::Live(Arc::new(live)));
             Err(jobs::joined(applying.join_next().await.expect("one task was spawned")))
@@ -164,6 +167,27 @@ impl Worker {
             }
         }
     }
+}
+
+/// Starts the stream as a task of `running`.
+async fn open_stream(
+    term: &Term,
+    pairs: &[Pair],
+    start: Checkpoint,
+    running: &mut JoinSet<Error>,
+) -> Result<Link> {
+    let activity = &term.workflow.activity;
+    if let Some(via) = term.via() {
+        let (link, send) = via.follow(term, pairs, start).await?;
+        running.spawn(send);
+        activity.begin(&format!("streaming from the source to the topic {}", via.topic()));
+        return Ok(link);
+    }
+    let applier = stream::applier(term, pairs, start.position).await?;
+    let (link, apply) = stream::follow(term, pairs, &start, applier).await?;
+    running.spawn(apply);
+    activity.begin(&format!("streaming from the {} to the {}", term.from.role, term.to.role));
+    Ok(link)
 }
 
 /// Fences and publishes the tables, and returns where applying resumes.

@@ -1,3 +1,4 @@
+mod apply;
 mod demo;
 mod end;
 mod ldes;
@@ -11,7 +12,7 @@ use segue_core::{Direction, Result, WorkflowName};
 use segue_engine::CompleteOptions;
 
 pub use self::ldes::LdesArgs;
-use crate::args::{Cli, Command};
+use crate::args::{Cli, Command, ProcessRole};
 use crate::output::{Exit, Output};
 use crate::stored::{Spec, Stored, open_store};
 
@@ -21,20 +22,26 @@ pub async fn run(cli: Cli, output: &Output) -> Result<Exit> {
         Result::<_>::Ok(Stored { store: open_store(control).await?, name })
     };
     match cli.command {
-        Command::Check { databases, cursor, copy } => {
-            let spec = Spec { cursor: cursor.into(), ..Spec::new(databases, None)? };
+        Command::Check { databases, cursor, via, copy } => {
+            let spec = Spec { cursor: cursor.into(), via, ..Spec::new(databases, None)? };
             once::check(spec, copy, output).await
         }
         Command::Copy { databases, tuning } => {
             once::copy(Spec::new(databases, Some(tuning))?, output).await
         }
-        Command::Move { name, databases, tuning, cursor, route, hooks } => {
+        Command::Move { name, databases, tuning, cursor, via, role, route, hooks } => {
             let replicas = [route.source_replica, route.target_replica];
             let spec = Spec::new(databases, Some(tuning))?;
-            let spec = Spec { cursor: cursor.into(), route: route.route, replicas, ..spec };
-            work::start(&stored(name).await?, spec, hooks, output).await
+            let spec = Spec { cursor: cursor.into(), via, route: route.route, replicas, ..spec };
+            match role {
+                ProcessRole::Worker => work::start(&stored(name).await?, spec, hooks, output).await,
+                ProcessRole::Apply => apply::apply(&name, &spec, output).await,
+            }
         }
-        Command::Run { name, recopy, accept } => {
+        Command::Run { name, role: ProcessRole::Apply, .. } => {
+            apply::resume(&stored(name).await?, output).await
+        }
+        Command::Run { name, role: ProcessRole::Worker, recopy, accept } => {
             work::resume(&stored(name).await?, &recopy, accept, output).await
         }
         Command::Show { name, watch } => {

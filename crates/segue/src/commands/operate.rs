@@ -7,6 +7,7 @@ use segue_engine::{SwitchOptions, SwitchReport, TrafficChange, VerifyReport};
 use serde_json::json;
 
 use crate::args::SwitchArgs;
+use crate::connect;
 use crate::host::one_way;
 use crate::output::{Exit, Output, plan, verification};
 use crate::request::{Request, send};
@@ -38,11 +39,20 @@ pub async fn wait(stored: &Stored, timeout: Duration, output: &Output) -> Result
             "workflow {name} {state} after {}",
             humantime::format_duration(timeout)
         ));
+        if let Some(absence) = absence_of_appliers(stored).await {
+            return Err(absence.context(error));
+        }
         return Err(error.hint(format!("see segue show {name}, or wait longer with --timeout")));
     };
     result?;
     output.result(&json!({"workflow": name, "caught_up": true}), || "caught up".to_owned());
     Ok(Exit::Done)
+}
+
+async fn absence_of_appliers(stored: &Stored) -> Option<Error> {
+    let spec = stored.spec().await.ok().filter(|spec| spec.via.is_some())?;
+    let workflow = connect::workflow(&stored.name, &spec).ok()?;
+    workflow.via?.absence(&stored.name).await
 }
 
 pub async fn verify(stored: &Stored, repair: bool, output: &Output) -> Result<Exit> {

@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use segue_core::{Role, WorkflowName};
+use segue_engine::via::ViaStatus;
 use segue_engine::{ActivityReport, SideStatus, Stage, Status, TableStatus};
 use serde::Serialize;
 
@@ -104,6 +105,7 @@ impl Report {
         }
         if !matches!(status.stage, Stage::Completed | Stage::Aborted) {
             rows.push(("worker", self.worker()));
+            rows.extend(status.via.as_ref().map(|via| ("appliers", self.appliers(via))));
             let bytes = status.lag_bytes.map(|lag| format!("{} of log", text::bytes(lag)));
             rows.extend(bytes.map(|lag| ("behind", lag)));
             rows.extend(status.lag.map(|lag| ("behind", text::count(lag.count, lag.unit))));
@@ -124,6 +126,18 @@ impl Report {
             "{summary}\n\n{}",
             text::table([header].into_iter().chain(status.tables.iter().map(table)))
         )
+    }
+
+    fn appliers(&self, via: &ViaStatus) -> String {
+        if let Some(error) = &via.error {
+            return format!("unknown: {error}");
+        }
+        let running = match via.appliers {
+            0 => format!("none (segue run {} --role apply)", self.workflow),
+            count => count.to_string(),
+        };
+        let waiting = text::count(via.waiting.iter().sum(), "message");
+        format!("{running}; {waiting} waiting in {}", via.topic)
     }
 
     fn stage(&self) -> &'static str {
