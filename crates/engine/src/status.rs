@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use segue_core::{Error, FenceRecord, Result, Role, TableName};
+use segue_core::{Capture, Error, FenceRecord, Position, Result, Role, TableName};
 use serde::Serialize;
 
 use crate::Workflow;
@@ -97,6 +97,15 @@ impl SideStatus {
 }
 
 impl Status {
+    pub(crate) async fn add_lag(&mut self, log: &dyn Capture, reached: Position) -> Result<()> {
+        let lag = log.position().await?.0.saturating_sub(reached.0);
+        match log.position_unit() {
+            Some(unit) => self.lag = Some(Lag::new(lag, unit)),
+            None => self.lag_bytes = Some(lag),
+        }
+        Ok(())
+    }
+
     /// Of a feed between two addresses, with nothing known but the stage.
     pub fn one_way(stage: Stage, [source, target]: [String; 2]) -> Self {
         Self {
@@ -223,11 +232,7 @@ impl Workflow {
             });
         status.way_back = open.role == Role::Target && has_stream(open);
         let Some(applied) = applied.filter(|_| has_stream(open)) else { return Ok(()) };
-        let lag = capture(from)?.position().await?.0.saturating_sub(applied.position.0);
-        match capture(from)?.position_unit() {
-            Some(unit) => status.lag = Some(Lag::new(lag, unit)),
-            None => status.lag_bytes = Some(lag),
-        }
+        status.add_lag(capture(from)?, applied.position).await?;
         if status.stage == Stage::Preparing {
             let copying = records.iter().any(|record| record.settled_at().is_none());
             status.stage = match (copying, built) {

@@ -130,7 +130,8 @@ impl Envelope {
             }
             Change::Delete(old) => self.delete(old, self.key(old, out)?, None, stamp, out),
             Change::Truncate { partitions } => {
-                let entry = self.entry(None, Some(self.value(b't', None, None, stamp, out)?));
+                let key = self.table().is_keyed().then(|| self.null_key(out));
+                let entry = self.entry(key, Some(self.value(b't', None, None, stamp, out)?));
                 let copy = |number| Entry { partition: Some(number), ..entry.clone() };
                 out.entries.extend((0..partitions).map(copy));
                 Ok(())
@@ -174,6 +175,13 @@ impl Envelope {
         self.images.write_key(of, spare, bytes)?;
         bytes.extend(self.schemas.is_some().then_some(b'}'));
         Ok(Some(start..bytes.len()))
+    }
+
+    /// Kafka Connect reads it as no key, and a compacted topic takes it all the same.
+    fn null_key(&self, out: &mut Messages) -> Range<usize> {
+        let key = if self.schemas.is_some() { r#"{"schema":null,"payload":null}"# } else { "null" };
+        out.bytes.extend_from_slice(key.as_bytes());
+        out.bytes.len() - key.len()..out.bytes.len()
     }
 
     fn value(

@@ -90,7 +90,7 @@ impl Fold {
         key: Option<&[u8]>,
         value: Option<&[u8]>,
     ) -> Result<()> {
-        let key = self.payload(key)?;
+        let key = self.payload(key)?.filter(|key| key.get() != "null");
         if key.is_some_and(|key| !self.covers(key)) {
             return Ok(());
         }

@@ -175,12 +175,9 @@ impl Feed for Publish {
         if self.job == Job::Copy {
             return self.copy().await;
         }
-        loop {
-            let outcome = session::run(self).await;
-            self.session.send_replace(None);
-            outcome?;
-            tracing::info!("the schema on the source has changed");
-        }
+        let Err(error) = session::run(self).await;
+        self.session.send_replace(None);
+        Err(error)
     }
 
     async fn wait(&self) -> Result<()> {

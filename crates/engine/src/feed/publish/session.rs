@@ -36,8 +36,7 @@ pub struct Session {
     clean_stamp: Mutex<Option<String>>,
 }
 
-/// Returns when the schema has changed.
-pub async fn run(feed: &Publish) -> Result<()> {
+pub async fn run(feed: &Publish) -> Result<Infallible> {
     let (source, mut writer) = take_over(feed).await?;
     let listed = source.database.tables().await?;
     let stopping = check::of_tables(feed, &listed).into_iter().filter(|it| it.id != "spec");
@@ -81,7 +80,12 @@ pub async fn run(feed: &Publish) -> Result<()> {
     };
     task.shutdown().await;
     // A changed schema explains a failed read best.
-    if matches!(session.has_same_schema().await, Ok(false)) { Ok(()) } else { Err(error) }
+    let has_changed = matches!(session.has_same_schema().await, Ok(false));
+    Err(if has_changed { schema_changed() } else { error })
+}
+
+fn schema_changed() -> Error {
+    Error::transient("the schema on the source has changed")
 }
 
 async fn take_over(feed: &Publish) -> Result<(Side, TopicWriter)> {
@@ -107,6 +111,7 @@ async fn attach(
 ) -> Result<Vec<Published>> {
     let log = source.capture()?;
     let unpublished = BTreeSet::from_iter(log.unpublished(listed).await?);
+    let topics = BTreeSet::from_iter(feed.broker.topics().await?);
     let mut stored = BTreeMap::new();
     for key in writer.progress.keys(state::TABLES) {
         stored
@@ -114,7 +119,8 @@ async fn attach(
     }
     let mut tables = Vec::new();
     for table in listed {
-        let (step, rows_sent) = match stored.remove(&table.name) {
+        let has_topic = topics.contains(&feed.origin.topic(&table.name));
+        let (step, rows_sent) = match stored.remove(&table.name).filter(|_| has_topic) {
             None => (Step::Muted { has_messages: false }, 0),
             Some(old) if needs_copy(&old.record, table) || unpublished.contains(&table.name) => {
                 (old.step.muted(), 0)
@@ -190,7 +196,7 @@ impl Session {
     pub async fn require_same_schema(&self) -> Result<()> {
         match self.has_same_schema().await? {
             true => Ok(()),
-            false => Err(Error::transient("the schema on the source has changed")),
+            false => Err(schema_changed()),
         }
     }
 

@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::feed::topic_writer::Progress;
 use crate::state::TableRecord;
-use crate::status::Lag;
 use crate::workflow::capture;
 use crate::{Stage, Status, TableStatus};
 
@@ -97,10 +96,5 @@ pub async fn report(source: &dyn Database, progress: &Progress, status: &mut Sta
     status.source.log_retained_bytes = usage.map(|usage| usage.retained_bytes);
     status.source.log_lost = usage.is_some_and(|usage| usage.lost);
     let Some(checkpoint) = checkpoint else { return Ok(()) };
-    let lag = log.position().await?.0.saturating_sub(checkpoint.position.0);
-    match log.position_unit() {
-        Some(unit) => status.lag = Some(Lag { count: lag, unit }),
-        None => status.lag_bytes = Some(lag),
-    }
-    Ok(())
+    status.add_lag(log, checkpoint.position).await
 }

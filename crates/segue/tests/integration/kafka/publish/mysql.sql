@@ -9,7 +9,7 @@ CREATE TABLE kinds (
     labels set('a', 'b', 'c'), shape geometry, place point, given varchar(5) NOT NULL DEFAULT 'x',
     doubled int AS (tiny * 2) STORED, tripled int AS (tiny * 3) VIRTUAL);
 CREATE TABLE odd_key (
-    words varchar(9) DEFAULT 'a''b', exact decimal(6, 2) DEFAULT 1.5, day date DEFAULT '2020-01-01',
+    words varchar(9) DEFAULT 'ab', exact decimal(6, 2) DEFAULT 1.5, day date DEFAULT '2020-01-01',
     instant timestamp DEFAULT CURRENT_TIMESTAMP, seconds datetime DEFAULT CURRENT_TIMESTAMP,
     big bigint unsigned DEFAULT 3, PRIMARY KEY (exact, words, day, instant, seconds, big));
 CREATE TABLE keyless (a int NOT NULL, b text);

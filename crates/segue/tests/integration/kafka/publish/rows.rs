@@ -7,6 +7,7 @@ use segue_testkit::{AnyDatabase, NEWEST, Server, VERSIONS, mongo, sqlite, temp_f
 use serde_json::{Value, json};
 
 use super::{Publisher, payload};
+use crate::support::Fixture;
 
 #[test]
 fn postgres_is_followed() {
@@ -32,6 +33,7 @@ fn follow(source: &dyn AnyDatabase, schema: &str) {
          INSERT INTO t VALUES (1, 'a'), (2, 'b'); INSERT INTO bag VALUES (1, 'x'), (1, 'x'), (2, 'y')",
     );
     let publisher = Publisher::new(source.url(), schema, "");
+    publisher.broker.create_topic(&publisher.topic("t"), 1, &[("cleanup.policy", "compact")]);
     let mut worker = publisher.stream(&["--exclude-tables=private"]);
     source.execute(
         "INSERT INTO t VALUES (3, NULL); UPDATE t SET note = 'c' WHERE id = 3;
@@ -59,6 +61,8 @@ fn follow(source: &dyn AnyDatabase, schema: &str) {
     publisher.run("verify", &["--repair"]).ok();
     publisher.assert_holds(source, "t", &["id", "note", "added"]);
 
+    assert_eq!(publisher.operations("t").matches('t').count(), 2);
+
     publisher.run("complete", &[]).ok();
     worker.wait().ok();
     assert_eq!(source.leftovers(), [""; 0]);
@@ -66,6 +70,27 @@ fn follow(source: &dyn AnyDatabase, schema: &str) {
     let progress = format!("_segue.{}.", publisher.name);
     topics.retain(|it| it.starts_with(&publisher.prefix) || it.starts_with(&progress));
     assert_eq!(topics, ["bag", "late", "t"].map(|table| publisher.topic(table)));
+}
+
+#[test]
+fn topics_carry_a_table_to_another_database() {
+    let (source, target) = (Server::shared(NEWEST).database(), Server::shared(NEWEST).database());
+    source.execute(
+        "CREATE TABLE t (id int PRIMARY KEY, total numeric(9, 2), at timestamptz, raw bytea);
+         INSERT INTO t SELECT n, n / 3.0, now(), 'ab' FROM generate_series(1, 20) n",
+    );
+    let publisher = Publisher::new(source.url(), "public", "partitions=3");
+    let mut worker = publisher.stream(&[]);
+    source.execute(
+        "TRUNCATE t; INSERT INTO t SELECT n, -n / 7.0, now(), 'cd' FROM generate_series(15, 30) n;
+         UPDATE t SET id = 99 WHERE id = 15; DELETE FROM t WHERE id = 16",
+    );
+    publisher.wait_on(&mut worker);
+    let from = publisher.broker.url(&publisher.prefix);
+    Fixture::with_urls((), (), from, target.url()).once("copy", &[]).ok();
+    let rows = "SELECT * FROM t ORDER BY id";
+    assert_eq!(target.lines(rows), source.lines(rows));
+    publisher.run("abort", &["--yes"]).ok();
 }
 
 #[test]
