@@ -33,7 +33,7 @@ impl Record for Created {
     const KIND: &'static str = "created/";
 
     fn id(&self) -> String {
-        self.number.to_string()
+        format!("{:010}", self.number)
     }
 }
 

@@ -69,7 +69,19 @@ impl Subscribe {
     }
 
     async fn listed(&self, name: &TableName) -> Result<Option<Table>> {
-        Ok(self.target.tables().await?.into_iter().find(|table| table.name == *name))
+        let tables = self.target.tables().await?;
+        if let Some(table) = tables.iter().find(|table| table.name == *name) {
+            return Ok(Some(table.clone()));
+        }
+        let ignores_case = self.target.habits().names_ignore_case;
+        match tables.iter().find(|it| ignores_case && it.name.name.eq_ignore_ascii_case(&name.name))
+        {
+            None => Ok(None),
+            Some(Table { name: alike, .. }) => {
+                Err(Error::failed(format!("the target may take {name} for its table {alike}"))
+                    .hint("give the topic a workflow with ?table=NAME in the source's URL"))
+            }
+        }
     }
 
     /// A new column is the user's to add, since no message tells what the earlier rows have in it.
@@ -152,9 +164,19 @@ impl Subscribe {
         let number =
             earlier.iter().find(|it| it.table == design.name).map_or(earlier.len(), |it| it.number);
         let mut writer = side.writer().await?;
-        Created { number, table: design.name.clone(), undo: undo.collect() }.put(&mut *writer);
+        let created = Created { number, table: design.name.clone(), undo: undo.collect() };
+        created.put(&mut *writer);
         for step in &steps {
-            execute(&mut *writer, step).await?;
+            if let Err(error) = execute(&mut *writer, step).await {
+                drop(writer);
+                // The user may now create it, and `abort` must not take that one for ours.
+                if !error.is_transient() {
+                    let mut writer = side.writer().await?;
+                    writer.remove(&format!("{}{}", Created::KIND, created.id()));
+                    writer.commit().await?;
+                }
+                return Err(error.or_hint(format!("create {} yourself", design.name)));
+            }
         }
         tracing::info!("created {}", design.name);
         failpoint::commit(&mut *writer, "subscribe.table").await
