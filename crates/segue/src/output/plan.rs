@@ -39,7 +39,7 @@ struct Judged {
 /// Logs the findings that stop nothing.
 pub fn warn(findings: &[Finding]) {
     for finding in findings.iter().filter(|finding| finding.severity == Severity::Warning) {
-        tracing::warn!("{}\n  fix: {}", finding.message, finding.remedy);
+        tracing::warn!("{}", finding.explain("  "));
     }
 }
 

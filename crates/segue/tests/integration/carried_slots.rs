@@ -1,6 +1,8 @@
 //! `switch --carry-slot`, judged by what the slots themselves deliver.
 
-use segue_testkit::{Database, NEWEST, Role, Server};
+use segue_testkit::debezium::Debezium;
+use segue_testkit::kafka::{Broker, Message};
+use segue_testkit::{Database, NEWEST, Role, Server, eventually};
 
 use crate::support::Fixture;
 
@@ -106,5 +108,47 @@ fn a_publication_for_all_tables_leaves_out_segues_own_until_the_end() {
     assert_eq!(inserts, 2);
     for database in [source, target] {
         database.execute(&format!("SELECT pg_drop_replication_slot('{slot}')"));
+    }
+}
+
+#[test]
+fn debezium_goes_on_from_a_carried_slot_with_no_gap() {
+    let (fixture, broker) = (fixture(), Broker::shared());
+    let (source, target) = (&fixture.source, &fixture.target);
+    let prefix = format!("carried_{}", source.name());
+    let insert = |database: &Database, id: i64| {
+        database.execute(&format!("INSERT INTO orders VALUES ({id}, 'a')"));
+    };
+    let ids = || -> Vec<i64> {
+        let messages = broker.messages(&format!("{prefix}.public.orders"));
+        let id = |message: &Message| message.json_value()["payload"]["after"]["id"].as_i64();
+        messages.iter().map(|message| id(message).expect("an insert")).collect()
+    };
+    insert(source, 1);
+    let mut before =
+        Debezium::postgres(source, &broker, &prefix).set("schema.exclude.list", "_segue");
+    before.start();
+    let _worker = fixture.stream(&["--accept", "skip", "--accept", "owner"]);
+    insert(source, 2);
+    fixture.run("switch", &["--verify", "--carry-slot", &prefix, "--accept", "all-tables"]).ok();
+    eventually("Debezium has read the source up to the switch", || ids() == [1, 2]);
+    before.stop();
+
+    insert(target, 3);
+    // This stores its result on the target.
+    fixture.verify();
+    insert(target, 4);
+    let mut after = Debezium::postgres(target, &broker, &prefix).set("snapshot.mode", "no_data");
+    after.start();
+    insert(target, 5);
+    eventually("Debezium has read the target", || ids().contains(&5));
+    assert_eq!(ids(), [1, 2, 3, 4, 5]);
+    let topics: Vec<_> =
+        broker.topics().into_iter().filter(|it| it.starts_with(&format!("{prefix}."))).collect();
+    assert_eq!(topics, [format!("{prefix}.public.orders")]);
+    after.stop();
+    for database in [source, target] {
+        let drop = format!("SELECT pg_drop_replication_slot('{prefix}')");
+        eventually("the slot is free", || database.client().batch_execute(&drop).is_ok());
     }
 }
