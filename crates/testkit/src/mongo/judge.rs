@@ -70,7 +70,11 @@ fn definitions(database: &Database) -> BTreeSet<String> {
             }
         }
         if !is_view(database, &name) {
-            for index in database.indexes(&name).into_iter().map(without_collation_version) {
+            for mut index in database.indexes(&name).into_iter().map(without_collation_version) {
+                // Only newer servers repeat the collection's option here.
+                if index.contains_key("clustered") {
+                    index.remove("expireAfterSeconds");
+                }
                 let mut parts: Vec<_> =
                     index.iter().map(|(part, value)| format!("{part} {value}")).collect();
                 parts.sort_unstable();
