@@ -14,7 +14,7 @@ use crate::write::MongoWriter;
 use crate::write::backlog::Frames;
 use crate::write::operations::prefixed;
 use crate::write::seat::Seat;
-use crate::write::undo::roll_back;
+use crate::write::undo::roll_back_unseated;
 
 const STAGING: &str = "staging";
 
@@ -45,7 +45,7 @@ impl Store for Mongo {
         self.run(durably(doc! { "update": &self.helpers.epoch, "updates": [update] })).await?;
         self.unseat(doc! { "under": { "$exists": true, "$ne": epoch.0 } }).await?;
         if self.has_documents(&self.helpers.undo).await? {
-            roll_back(&mut Seat::take(self, epoch).await?, "").await?;
+            roll_back_unseated(&mut Seat::take(self, epoch).await?).await?;
         }
         self.settle_fence().await?;
         match self.is_closed().await? {

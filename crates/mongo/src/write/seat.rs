@@ -161,6 +161,11 @@ impl Mongo {
         }
     }
 
+    pub(crate) async fn is_seated(&self, writer: &str) -> Outcome<bool> {
+        let find = doc! { "find": &self.helpers.epoch, "filter": { "writer": writer } };
+        Ok(!self.all(find).await?.is_empty())
+    }
+
     /// Once this returns, the writers whose seats match `filter` commit nothing more.
     pub(crate) async fn unseat(&self, filter: Document) -> Outcome<()> {
         let seats = &self.helpers.epoch;

@@ -98,9 +98,7 @@ impl Transaction {
             let Some(found) = found.first() else { return Ok(None) };
             let (value, holder) = (found.get_str("value")?, found.get_str("holder").ok());
             if let Some(holder) = holder.filter(|holder| *holder != seat.writer) {
-                let seated =
-                    doc! { "find": &database.helpers.epoch, "filter": { "writer": holder } };
-                if began.elapsed() < LOCK_PATIENCE && !database.all(seated).await?.is_empty() {
+                if began.elapsed() < LOCK_PATIENCE && database.is_seated(holder).await? {
                     tokio::time::sleep(LOCK_REST).await;
                     continue;
                 }

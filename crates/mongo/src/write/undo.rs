@@ -81,28 +81,45 @@ async fn forget(seat: &mut Seat, writer: &str) -> Outcome<()> {
     seat.define(command).await.map(drop)
 }
 
-/// Takes back the unfinished transactions of the unseated writers whose names start with `prefix`.
-pub async fn roll_back(seat: &mut Seat, prefix: &str) -> Outcome<()> {
+/// Takes back the unfinished transactions of all writers that have lost their seats.
+pub async fn roll_back_unseated(seat: &mut Seat) -> Outcome<()> {
+    let database = seat.database.clone();
+    let writer_of = doc! { "$first": { "$split": ["$_id", "/"] } };
+    let pipeline = [doc! { "$project": { "_id": 1 } }, doc! { "$group": { "_id": writer_of } }];
+    let writers =
+        doc! { "aggregate": &database.helpers.undo, "pipeline": pipeline.to_vec(), "cursor": {} };
+    for found in database.all(writers).await? {
+        let writer = found.get_str("_id")?;
+        if !database.is_seated(writer).await? {
+            roll_back(seat, writer).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Takes back what an unseated writer left unfinished. Of two that do so at once, one fails.
+pub async fn roll_back(seat: &mut Seat, writer: &str) -> Outcome<()> {
     let database = seat.database.clone();
     let log = &database.helpers.undo;
-    let find = |filter: Document| doc! { "find": log, "filter": filter, "sort": { "_id": 1 } };
+    let find =
+        |filter, order: i32| doc! { "find": log, "filter": filter, "sort": { "_id": order } };
+    let is_open = !database.all(find(doc! { "_id": writer }, 1)).await?.is_empty();
     loop {
-        let mut last = find(prefixed(prefix));
-        last.extend(doc! { "sort": { "_id": -1 }, "limit": 1, "projection": { "_id": 1 } });
+        let mut last = find(prefixed(writer), -1);
+        last.extend(doc! { "limit": 1, "projection": { "_id": 1 } });
         let Some(last) = database.all(last).await?.pop() else { return Ok(()) };
         let id = last.get_str("_id")?;
-        let writer = id.split('/').next().unwrap_or(id);
-        let is_open = !database.all(find(doc! { "_id": writer })).await?.is_empty();
         let Some((record, _)) = id.rsplit_once('/').filter(|_| is_open) else {
-            forget(seat, writer).await?;
-            continue;
+            return forget(seat, writer).await;
         };
         let mut write = Write { collection: String::new(), verb: Verb::Discard, bytes: Vec::new() };
-        for piece in database.all(find(prefixed(record))).await? {
+        for piece in database.all(find(prefixed(record), 1)).await? {
             write.collection = piece.get_str("collection")?.to_owned();
             write.verb = if piece.get_bool("loads")? { Verb::Load } else { Verb::Discard };
             join_piece(&piece, &mut write.bytes)?;
         }
-        seat.transact(&[write], &[Statement::remove(log, prefixed(record))], Commit::Quick).await?;
+        let once = Statement::change(log, doc! { "_id": id }, doc! { "$set": { "played": true } });
+        let statements = [once, Statement::remove(log, prefixed(record))];
+        seat.transact(&[write], &statements, Commit::Quick).await?;
     }
 }
