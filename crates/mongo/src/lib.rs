@@ -1,5 +1,4 @@
 //! MongoDB as a source and a target, on raw BSON and change streams.
-#![allow(dead_code)]
 
 mod address;
 mod alter;

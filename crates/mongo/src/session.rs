@@ -66,6 +66,7 @@ impl Mongo {
         options.app_name.get_or_insert_with(|| APPLICATION.to_owned());
         options.connect_timeout.get_or_insert(CONNECT_TIMEOUT);
         options.server_selection_timeout.get_or_insert(CONNECT_TIMEOUT);
+        options.retry_writes = Some(true);
         options.max_pool_size.get_or_insert(200);
         (options.selection_criteria, options.read_concern, options.write_concern) =
             (None, None, None);

@@ -50,10 +50,23 @@ impl Seat {
             turn: 0,
             is_atomic: database.server().await?.replica_set.is_some(),
         };
-        seat.transact(&[], &[], Commit::Quick).await?;
+        seat.register().await?;
         // Either a take-over finds the seat, or this finds the new epoch.
         database.guard(epoch).await?;
         Ok(seat)
+    }
+
+    /// Sessions are reused, so with theirs as ids the seats stay few. This is no transaction, which
+    /// nobody could find and end if the process died now. As a retryable write it ends any that an
+    /// earlier user of the session left open.
+    async fn register(&mut self) -> Outcome<()> {
+        let Self { database, writer, epoch, session, turn, .. } = self;
+        let seats = session.driver.client().database(database.name());
+        let seats = seats.collection::<Document>(&database.helpers.epoch);
+        let seat = doc! { "writer": &*writer, "under": epoch.0, "turn": *turn };
+        let put = seats.replace_one(doc! { "_id": id_of(session) }, seat).upsert(true);
+        let put = put.write_concern(WriteConcern::nodes(1)).session(&mut session.driver).await;
+        put.map(drop).map_err(|error| database.fault(&error))
     }
 
     pub async fn transact(
@@ -127,13 +140,8 @@ impl Seat {
         Ok(())
     }
 
-    /// Sessions are reused, so with theirs as ids the seats stay few.
     fn mark(&self) -> Statement {
         let (seats, id) = (&self.database.helpers.epoch, id_of(&self.session));
-        if self.turn == 0 {
-            let seat = doc! { "writer": &self.writer, "under": self.epoch.0, "turn": 1_i64 };
-            return Statement::put(seats, id, seat);
-        }
         let mut filter = doc! { "_id": id, "writer": &self.writer };
         if self.is_atomic {
             filter.insert("turn", self.turn);

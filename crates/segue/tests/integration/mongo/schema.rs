@@ -72,7 +72,7 @@ fn only_the_side_that_takes_writes_expires_documents() {
     fixture.wait();
     assert_same_documents(source, target);
 
-    fixture.switch();
+    fixture.run("switch", &["--verify", "--writers-stopped"]).ok();
     eventually("the expiry changes sides", || {
         expiries(source) == parked && expiries(target) == owners
     });
@@ -96,7 +96,7 @@ fn a_supplied_collection_keeps_its_definition_and_the_source_can_be_dropped() {
     assert_same_documents(source, target);
     assert_eq!(target.indexes("people").len(), 2);
 
-    fixture.switch();
+    fixture.run("switch", &["--verify", "--writers-stopped"]).ok();
     fixture.run("complete", &["--drop-source", "--yes"]).ok();
     let left = [source.collections(), source.leftovers(), target.leftovers()];
     assert_eq!(left.concat(), [""; 0]);
