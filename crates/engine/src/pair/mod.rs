@@ -26,7 +26,6 @@ pub struct Pair {
     pub to: Table,
     /// `None` if rows pass as they are.
     pub translation: Option<Arc<Translation>>,
-    /// A document is written whole, so the log may not leave out the part that did not change.
     becomes_documents: bool,
     key_codec: Option<Arc<dyn Codec>>,
 }
@@ -88,8 +87,7 @@ impl Pair {
                 [direction.from(), direction.to()].map(|it| translation.table(it).clone());
             (from, to, Some(Arc::new(translation)))
         };
-        let becomes_documents =
-            direction == Direction::Reverse && workflow.mapping.flattens_documents();
+        let becomes_documents = becomes_documents(workflow, direction.from());
         let key_codec = workflow.mapping.key_codec(source.database, source.table).map(Arc::from);
         let listed = listed.clone();
         Ok(Self { record, direction, listed, from, to, translation, becomes_documents, key_codec })
@@ -138,6 +136,12 @@ impl Pair {
             false => self.from.clone(),
         }
     }
+}
+
+/// Whether the rows of this side become documents. Those are written whole, so its log may not
+/// leave out what did not change.
+pub fn becomes_documents(workflow: &Workflow, from: Role) -> bool {
+    from == Role::Target && workflow.mapping.flattens_documents()
 }
 
 /// Reads the receiving side's tables again, after their indexes or constraints have changed.

@@ -11,7 +11,7 @@ use super::pause::Pause;
 use super::{SwitchOptions, Traffic, slots};
 use crate::failpoint;
 use crate::load::steps::recompute;
-use crate::pair::{Pair, list_tables, receiving_tables, writable_tables};
+use crate::pair::{Pair, becomes_documents, list_tables, receiving_tables, writable_tables};
 use crate::schema::TruncationWatch;
 use crate::state::{Baseline, ChunkDone, CleanStamp, Record, TableLoad, TableRecord};
 use crate::term::Term;
@@ -173,7 +173,11 @@ async fn prepare_way_back(live: &Live, pairs: &[Pair]) -> Result<()> {
     // Each side finds rows by its own key.
     let mut own = list_tables(to).await?;
     let tables: Vec<_> = pairs.iter().filter_map(|pair| own.remove(&pair.to.name)).collect();
-    failpoint::around("switch.publish", to.capture()?.publish(to.epoch, &tables)).await?;
+    let mut logged = tables.clone();
+    if becomes_documents(&live.term.workflow, to.role) {
+        logged.iter_mut().for_each(|table| table.key.clear());
+    }
+    failpoint::around("switch.publish", to.capture()?.publish(to.epoch, &logged)).await?;
     retain_log(&live.term).await?;
 
     let stamp = to.database.stamp().await?;

@@ -19,9 +19,7 @@ pub(crate) fn text(text: &[u8]) -> String {
 
 pub(crate) fn json(text: &str) -> String {
     let document = serde_json::from_str::<serde_json::Value>(text);
-    let Ok(mut document) = document else { return text.to_owned() };
-    document.sort_all_objects();
-    document.to_string()
+    document.map_or_else(|_| text.to_owned(), |document| document.to_string())
 }
 
 pub(super) fn line(row: &NormalRow) -> String {

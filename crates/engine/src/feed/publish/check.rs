@@ -32,7 +32,9 @@ pub fn require_only_value_rules(spec: &SpecFile) -> Result<()> {
     };
     let reshapes = spec.tables.values().any(|table| {
         let own = [&table.rename, &table.filter, &table.select, &table.create];
-        own.iter().any(|setting| setting.is_some()) || !table.columns.values().all(is_kept)
+        own.iter().any(|setting| setting.is_some())
+            || !table.columns.values().all(is_kept)
+            || !table.fields.is_empty()
     });
     match reshapes {
         true => Err(Error::usage("a spec cannot rename, filter or reshape what goes to Kafka")

@@ -16,6 +16,9 @@ pub struct Fenced;
 
 /// An empty database, reached without Segue. Its tables map an integer key to a text.
 pub trait TestDatabase: Sized {
+    /// The column that `verify` names when a row's text differs.
+    const VALUE: &str = "value";
+
     /// If not, reports the test as skipped.
     fn is_installed() -> bool {
         true
@@ -76,6 +79,7 @@ macro_rules! conformance {
 }
 
 // After the macro, which they use.
+mod mongo;
 mod mysql;
 mod postgres;
 mod sqlite;

@@ -34,7 +34,7 @@ pub fn verify_finds_a_changed_row_and_repair_mends_it<D: TestDatabase>() {
     fixture.verify();
 
     fixture.target.corrupt(&fixture.name, TABLE, 1234);
-    fixture.run("verify", &[]).exits(3).says(TABLE).says("1234").says("value");
+    fixture.run("verify", &[]).exits(3).says(TABLE).says("1234").says(D::VALUE);
     fixture.run("switch", &[]).exits(1);
     fixture.run("verify", &["--repair"]).ok();
     assert_both_hold(&fixture, &expected);

@@ -13,14 +13,15 @@ use crate::support::Fixture;
 pub type AnyFixture = Fixture<Box<dyn AnyDatabase>>;
 
 pub fn engines(source: Engine, target: Engine) -> AnyFixture {
-    let database = |engine| -> Box<dyn AnyDatabase> {
-        match engine {
-            Engine::Postgres => Box::new(Server::shared(NEWEST).database()),
-            Engine::MySql => Box::new(mysql::Server::shared(Flavour::MySql84).database()),
-            Engine::Sqlite => Box::new(sqlite::Database::create()),
-        }
-    };
     Fixture::of(database(source), database(target))
+}
+
+pub fn database(engine: Engine) -> Box<dyn AnyDatabase> {
+    match engine {
+        Engine::Postgres => Box::new(Server::shared(NEWEST).database()),
+        Engine::MySql => Box::new(mysql::Server::shared(Flavour::MySql84).database()),
+        Engine::Sqlite => Box::new(sqlite::Database::create()),
+    }
 }
 
 pub struct SpecFile {
