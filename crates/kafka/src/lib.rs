@@ -4,6 +4,7 @@ mod consumer;
 mod error;
 mod ledger;
 mod member;
+mod openssl;
 mod producer;
 mod session;
 mod topics;
@@ -30,6 +31,7 @@ pub struct Kafka {
 impl Kafka {
     /// Opens no connection yet.
     pub fn new(url: &str) -> Result<Self> {
+        openssl::keep_until_exit();
         Ok(Self { settings: Arc::new(Settings::parse(url)?), session: Arc::default() })
     }
 }

@@ -123,7 +123,8 @@ impl<'a> Applier<'a> {
         let is_full = self.pending.len() >= self.most_pending_bytes;
         match header.ending {
             Ending::BetweenEvents if is_full => self.write().await,
-            Ending::Batch { end, .. } => {
+            Ending::Batch { end, committed_at_micros } => {
+                self.shift.workflow.activity.applied(committed_at_micros);
                 (self.read.offset, self.read.position, self.index) = (message.offset + 1, end, 0);
                 if is_full || self.is_writing { self.commit().await } else { Ok(()) }
             }

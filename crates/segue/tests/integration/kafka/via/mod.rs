@@ -1,5 +1,6 @@
 //! Moves whose changes pass through a topic.
 
+mod engines;
 mod faults;
 mod lifecycle;
 
