@@ -13,7 +13,6 @@ pub mod code {
     pub const UNAUTHORIZED: i32 = 13;
     pub const LOCK_TIMEOUT: i32 = 24;
     pub const NAMESPACE_NOT_FOUND: i32 = 26;
-    pub const INDEX_NOT_FOUND: i32 = 27;
     pub const NAMESPACE_EXISTS: i32 = 48;
     pub const TIME_EXPIRED: i32 = 50;
     pub const WRITE_CONFLICT: i32 = 112;

@@ -17,6 +17,8 @@ use crate::error::Outcome;
 use crate::row::{Layout, id_of, key_document};
 use crate::server::position;
 
+/// Enough to learn how large the documents are, by which later batches are sized.
+const FIRST_BATCH: i32 = 4;
 const KEY_BYTES_PER_QUERY: usize = 256 << 10;
 
 /// The results of some queries, one after another.
@@ -36,7 +38,7 @@ impl Scan {
     ) -> Outcome<Self> {
         let mut queries = VecDeque::new();
         for conditions in conditions(part)? {
-            let mut query = rawdoc! { "find": collection };
+            let mut query = rawdoc! { "find": collection, "batchSize": FIRST_BATCH };
             for field in conditions.iter().chain(options) {
                 let (name, value) = field?;
                 query.append(name, value);

@@ -4,7 +4,7 @@
 //! one, it records the writes that take that portion back. The last portion deletes the writer's
 //! marker. Whoever unseats a writer whose marker is still there plays its records backwards.
 
-use bson::{Document, doc, rawdoc};
+use bson::{doc, rawdoc};
 
 use super::backlog::{join_piece, pieces};
 use super::operations::{Statement, Verb, Write, among, key_of, prefixed, push};

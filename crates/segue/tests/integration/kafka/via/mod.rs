@@ -3,6 +3,7 @@
 mod engines;
 mod faults;
 mod lifecycle;
+mod mongo;
 
 use segue_testkit::kafka::Broker;
 use segue_testkit::{Process, eventually};
