@@ -156,7 +156,16 @@ impl Worker {
     where
         F: Future<Output = Result<T>>,
     {
-        retry::patiently(|| async { work(self.live(Some(PATIENCE)).await?).await }).await
+        let attempt = || async {
+            let live = self.live(Some(PATIENCE)).await?;
+            // Work that outlives its term fails under that term's epoch, as a stalled twin would.
+            let retried_if_stale = |error: Error| match live.is_current() {
+                true => error,
+                false => error.with_kind(ErrorKind::Transient),
+            };
+            work(live.clone()).await.map_err(retried_if_stale)
+        };
+        retry::patiently(attempt).await
     }
 
     fn orders<T>(&self, action: impl FnOnce(&mut Orders) -> T) -> T {
