@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use segue_testkit::Side;
 use segue_testkit::mongo::bson::{Document, doc};
-use segue_testkit::mongo::{Database, NEWEST, OLDEST, Server, assert_same, error_code};
+use segue_testkit::mongo::{Database, Login, NEWEST, OLDEST, Server, assert_same, error_code};
+use segue_testkit::{Side, eventually};
 
 use super::fence_ledger::{INVALID, Ledger, UNAUTHORIZED, by_id};
 use super::{MongoFixture, on};
-use crate::failpoints::kill_at;
+use crate::failpoints::{Gate, failing, kill_at};
 
 /// The roles of the user that `database` is seen by.
 fn grants(database: &Database) -> BTreeSet<String> {
@@ -47,10 +47,12 @@ fn no_write_is_lost_across_switches_and_kills_and_all_rights_come_back() {
     let fixture = on(&server, &server);
     let sides = [&fixture.source, &fixture.target];
     let [owner, target_owner] = sides.map(|side| side.as_new_user(&["dbOwner"]));
-    let rules = doc! { "validator": { "qty": { "$gt": 0 } }, "validationLevel": "moderate" };
-    let mut create = doc! { "create": "orders" };
-    create.extend(rules);
-    owner.command(create);
+    owner.command(doc! {
+        "create": "orders",
+        "validator": { "qty": { "$gt": 0 } },
+        "validationLevel": "moderate",
+        "validationAction": "error",
+    });
     owner.insert("notes", (0..2).map(by_id));
     let ledger = Ledger::start(sides.map(|side| side.as_new_user(&["readWrite"])), true);
     let (own_grants, own_options) =
@@ -102,7 +104,7 @@ fn without_access_control_a_switch_needs_the_users_word_and_loses_no_insert_or_u
 
 #[test]
 fn a_switch_names_what_would_pass_the_fence_or_keeps_it_from_closing() {
-    let server = Server::new(NEWEST);
+    let server = Server::without_superuser(NEWEST);
     let fixture = on(&server, &server);
     let application = fixture.source.as_new_user(&["readWrite"]);
     application.insert("orders", (0..50).map(by_id));
@@ -110,8 +112,16 @@ fn a_switch_names_what_would_pass_the_fence_or_keeps_it_from_closing() {
     fixture.verify();
     let refused = || fixture.run("switch", &["--timeout", "500ms"]).exits(1);
 
-    refused().says("root@admin (role ").says("--writers-stopped");
-    server.command(doc! { "updateUser": "root", "roles": ["readAnyDatabase"] });
+    let everywhere = Login { name: "everywhere".to_owned() };
+    server.create_user(&everywhere, vec!["readWriteAnyDatabase".into()]);
+    refused().says("everywhere@admin (role readWriteAnyDatabase)").says("--writers-stopped");
+    server.command(doc! { "dropUser": "everywhere" });
+
+    // No worker is left to undo what the command began.
+    let failure = failing("switch.catch_up.before=error");
+    fixture.spawn("switch", &[], &failure).wait().exits(1).says("was undone");
+    application.insert("orders", [by_id(50)]);
+    application.collection("orders").delete_one(by_id(50)).run().unwrap();
 
     // Neither has finished, and both began before the fence could refuse them.
     let mut session = server.client_as(application.login()).start_session().run().unwrap();
@@ -120,10 +130,14 @@ fn a_switch_names_what_would_pass_the_fence_or_keeps_it_from_closing() {
     orders.delete_one(by_id(0)).session(&mut session).run().unwrap();
     refused().says("still open");
     session.commit_transaction().run().unwrap();
+    let gate = Gate::at("switch.counters.after");
+    let mut switch = gate.hold(|rules| fixture.spawn("switch", &["--timeout", "60s"], rules));
     std::thread::scope(|scope| {
         let slowly = doc! { "_id": { "$lt": 40 }, "$where": "sleep(20) || true" };
         let deletion = scope.spawn(|| orders.delete_many(slowly).run().unwrap());
-        fixture.run("switch", &["--timeout", "30s"]).ok();
+        eventually("the deletion has begun", || application.count("orders") < 49);
+        gate.open();
+        switch.wait().ok();
         assert_eq!(deletion.join().unwrap().deleted_count, 39);
     });
     assert_eq!(fixture.target.count("orders"), 10);

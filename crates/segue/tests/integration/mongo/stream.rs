@@ -54,7 +54,8 @@ fn every_kind_of_change_arrives_and_the_source_gets_its_settings_back() {
 
 #[test]
 fn a_quiet_database_keeps_up_with_the_oplog_and_lost_history_stops_the_move() {
-    let server = Server::builder(NEWEST).option("--oplogSize=1").start();
+    // The oplog is cut only at checkpoints.
+    let server = Server::builder(NEWEST).option("--oplogSize=1").option("--syncdelay=1").start();
     let fixture = on(&server, &Server::shared(NEWEST));
     let (neighbour, local) = (server.database(), server.database_named("local").as_root());
     let oplog = local.collection("oplog.rs");
@@ -67,7 +68,6 @@ fn a_quiet_database_keeps_up_with_the_oplog_and_lost_history_stops_the_move() {
         eventually("the oplog has turned over", || {
             neighbour.insert("noise", [doc! { "text": "x".repeat(150_000) }]);
             meanwhile();
-            server.command(doc! { "fsync": 1 });
             end(1) > newest
         });
     };
@@ -84,7 +84,7 @@ fn a_quiet_database_keeps_up_with_the_oplog_and_lost_history_stops_the_move() {
     fixture.source.insert("items", [by_id(1)]);
     fixture.stream(&[]).kill();
 
-    outdate_the_oplog(&|| ());
+    outdate_the_oplog(&|| _ = server.command(doc! { "fsync": 1 }));
     fixture.run("run", &[]).exits(1).says("oplog no longer holds").says("must be copied again");
     fixture.run("abort", &["--keep-data", "--yes"]).ok();
     assert_same(&fixture.source, &fixture.target);
