@@ -6,7 +6,7 @@ mod fence;
 mod fence_ledger;
 mod read_only;
 mod schema;
-mod sql;
+pub mod sql;
 mod sql_limits;
 mod stream;
 mod writes;

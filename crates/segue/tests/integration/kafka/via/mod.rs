@@ -4,6 +4,7 @@ mod engines;
 mod faults;
 mod lifecycle;
 mod mongo;
+mod postcodes;
 
 use segue_testkit::kafka::Broker;
 use segue_testkit::{Process, eventually};
