@@ -33,7 +33,9 @@ const SETTINGS: &[(&str, &str)] = &[
     ("fetch.wait.max.ms", "100"),
     ("fetch.queue.backoff.ms", "5"),
     ("fetch.error.backoff.ms", "100"),
-    ("fetch.max.bytes", "2097152"),
+    // These count compressed bytes, and the client unpacks a whole response at once.
+    ("max.partition.fetch.bytes", "262144"),
+    ("fetch.max.bytes", "1048576"),
     ("queued.max.messages.kbytes", "2048"),
     ("receive.message.max.bytes", "1000000512"),
 ];
