@@ -117,7 +117,8 @@ mod tests {
 
         #[test]
         fn decimals_take_the_fewest_bytes(shift in 0..127, offset in -2..3i128, negative: bool) {
-            let value = ((1i128 << shift) + offset) * if negative { -1 } else { 1 };
+            let size: i128 = (1i128 << shift) + offset;
+            let value = if negative { -size } else { size };
             let mut out = Vec::new();
             decimal(value.to_string().as_bytes(), 0, &mut Vec::new(), &mut out).unwrap();
             let bits = 129 - if value < 0 { !value } else { value }.leading_zeros() as usize;
