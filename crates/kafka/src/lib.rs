@@ -4,7 +4,6 @@ mod consumer;
 mod error;
 mod ledger;
 mod member;
-mod openssl;
 mod producer;
 mod session;
 mod topics;
@@ -31,7 +30,8 @@ pub struct Kafka {
 impl Kafka {
     /// Opens no connection yet.
     pub fn new(url: &str) -> Result<Self> {
-        openssl::keep_until_exit();
+        // By default OpenSSL frees its state at exit, which crashes the clients' threads.
+        openssl_sys::init();
         Ok(Self { settings: Arc::new(Settings::parse(url)?), session: Arc::default() })
     }
 }
