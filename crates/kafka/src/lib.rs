@@ -76,7 +76,7 @@ impl Broker for Kafka {
     }
 
     async fn sole_producer(&self, name: &str) -> Result<Box<dyn Producer>> {
-        if self.option("transactions") == Some("false") {
+        if !transaction::are_in_use(self).await? {
             return self.producer().await;
         }
         Ok(Box::new(producer::KafkaProducer::sole(self.clone(), name).await?))

@@ -57,7 +57,10 @@ pub async fn plan(feed: &Publish) -> Result<Plan> {
             to: feed.origin.topic(&table.name),
             columns: Vec::new(),
         };
-        plan.mappings = plan.tables.iter().map(mapping).collect();
+        // Otherwise the topics are named after the workflow, which `check` is not told.
+        if feed.broker.path().is_some() {
+            plan.mappings = plan.tables.iter().map(mapping).collect();
+        }
     }
     Ok(plan)
 }

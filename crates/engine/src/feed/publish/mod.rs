@@ -61,6 +61,10 @@ impl Publish {
             return Err(Error::usage(format!("{option} has no meaning in the target's URL"))
                 .hint("leave it out"));
         }
+        if job == Job::Copy && broker.path().is_none() {
+            return Err(Error::usage("a copy has no name for its topics to start with")
+                .hint("give one in the target's URL: kafka://host:9092/PREFIX"));
+        }
         Ok(Self {
             name: name.clone(),
             selection: selection.clone(),
