@@ -86,7 +86,7 @@ pub async fn open(mongo: &Mongo, start: Position, tables: &[(TableId, Table)]) -
         )),
         false => fault.error,
     })?;
-    let (sender, deliveries) = mpsc::channel(2);
+    let (sender, deliveries) = mpsc::channel(1);
     let mut follower = Follower {
         mongo: mongo.clone(),
         sender,
@@ -166,14 +166,19 @@ impl Follower {
     }
 
     async fn write(&mut self, changes: &[Change<'_>], images: &Images) -> Outcome<()> {
-        let (mut key, mut row) = (Vec::new(), Vec::new());
+        let (mut key, mut new_key, mut row) = (Vec::new(), Vec::new(), Vec::new());
         for (index, change) in changes.iter().enumerate() {
             self.enter(change)?;
             let (collection, table) = (change.collection, change.collection.id);
             key.clear();
+            new_key.clear();
             row.clear();
             if let Some(document) = change.key {
                 write_key(document, &mut key)?;
+            }
+            // A replacement may give `_id` another type, as long as the two are equal: 5 and 5.0.
+            if let Some(document) = change.document.or(change.key) {
+                write_key(document, &mut new_key)?;
             }
             if matches!(change.kind, Kind::Insert | Kind::Update) {
                 match change.document.or_else(|| images.get(index, table, &key)) {
@@ -183,14 +188,18 @@ impl Follower {
                 }
             }
             self.unsent_bytes += key.len() + row.len();
-            let (key, row) = (Row(&key), Row(&row));
+            let (key, cells) = (Row(&key), Row(&row));
             self.writer.push(match change.kind {
-                Kind::Insert => Event::Insert { table, key, row },
-                Kind::Update => Event::Update { table, old_key: key, key, row },
+                Kind::Insert => Event::Insert { table, key, row: cells },
+                Kind::Update => {
+                    Event::Update { table, old_key: key, key: Row(&new_key), row: cells }
+                }
                 Kind::Delete => Event::Delete { table, key },
                 Kind::Replaced => Event::Reshaped { table },
             });
             if self.unsent_bytes >= BLOCK_BYTES {
+                // Sending may wait, and need not hold a large document once more.
+                row = Vec::new();
                 self.send().await?;
             }
         }

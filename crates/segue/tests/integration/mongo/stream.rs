@@ -27,6 +27,11 @@ fn every_kind_of_change_arrives_and_the_source_gets_its_settings_back() {
     items.update_one(by_id(1), doc! { "$set": { "text": "x".repeat(10 << 20) } }).run().unwrap();
     items.replace_one(by_id(2), doc! { "b": [1, 2] }).run().unwrap();
     items.update_one(by_id(2), doc! { "$push": { "b": 3 } }).run().unwrap();
+    // These ids are equal to the old ones, but of another type.
+    items.replace_one(by_id(3), doc! { "_id": 3.0 }).run().unwrap();
+    items.delete_one(by_id(3)).run().unwrap();
+    items.replace_one(by_id(4), doc! { "_id": 4_i32 }).run().unwrap();
+    items.update_one(by_id(4), doc! { "$set": { "a": 1 } }).run().unwrap();
     let mut session = source.server().client_as(source.login()).start_session().run().unwrap();
     session.start_transaction().run().unwrap();
     items.insert_many((10..4500).map(by_id)).session(&mut session).run().unwrap();
