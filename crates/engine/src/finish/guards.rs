@@ -121,7 +121,7 @@ impl Workflow {
         }
         if !self.selection.is_everything() && self.source.epoch().await?.is_none() {
             return Err(Error::failed(
-                "the source's tables were renamed when the workflow was completed",
+                "the source's tables left the workflow when it was completed",
             )
             .hint("drop them by hand"));
         }

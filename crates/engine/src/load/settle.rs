@@ -114,7 +114,9 @@ impl Round<'_> {
                 pair.record.mark_for_copy(&mut *self.writer);
                 self.writer.commit().await?;
                 let name = &pair.from.name;
-                return Err(Error::transient(format!("the columns of {name} have changed")));
+                return Err(Error::transient(format!(
+                    "{name} was replaced, or its columns have changed"
+                )));
             }
         }
         Ok(())

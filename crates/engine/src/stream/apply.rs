@@ -92,7 +92,7 @@ pub async fn copy_again(term: &Term, pair: &Pair) -> Result<Error> {
     let mut writer = term.to.writer().await?;
     pair.record.mark_for_copy(&mut *writer);
     writer.commit().await?;
-    Ok(Error::transient(format!("the columns of {} have changed", pair.from.name)))
+    Ok(Error::transient(format!("{} was replaced, or its columns have changed", pair.from.name)))
 }
 
 #[async_trait]

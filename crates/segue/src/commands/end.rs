@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 
 use segue_core::{Accepted, Error, Job, Result};
-use segue_engine::{Aborted, CompleteOptions, refusal};
+use segue_engine::{Aborted, CompleteOptions, Workflow, refusal};
 use serde_json::json;
 
 use crate::host::{ended, one_way};
@@ -35,22 +35,43 @@ pub async fn complete(
         dropped = workflow.complete_drops().await?;
         confirm("source", &dropped, yes).await?;
     }
-    if !matches!(ending, Some(Ending::Completed))
-        || !dropped.is_empty()
-        || (!options.source_gone && workflow.owes_source().await)
+    let keeps_source = !options.drop_source && !options.source_gone;
+    let is_repeated = matches!(ending, Some(Ending::Completed));
+    let fate = match keeps_source {
+        true => format!("; {}", fate_of_source(&workflow, is_repeated).await),
+        false => String::new(),
+    };
+    if !is_repeated || !dropped.is_empty() || (!options.source_gone && workflow.owes_source().await)
     {
         send::<()>(stored, output, Request::Complete(options)).await?;
     }
     output.result(&json!({"workflow": name, "outcome": "completed", "dropped": dropped}), || {
-        let source =
-            match (options.drop_source || options.source_gone, spec.selection.is_everything()) {
-                (true, _) => "",
-                (false, true) => "; the source is kept, closed to writes",
-                (false, false) => "; the source's tables are kept, renamed and closed to writes",
-            };
-        format!("workflow {name} is completed{source}")
+        format!("workflow {name} is completed{fate}")
     });
     Ok(Exit::Done)
+}
+
+/// What completing makes of a source that is kept.
+async fn fate_of_source(workflow: &Workflow, is_repeated: bool) -> String {
+    if is_repeated {
+        return "the source is kept".to_owned();
+    }
+    if workflow.source.is_read_only().await.unwrap_or(false) {
+        return "the source is as it was, and still takes writes".to_owned();
+    }
+    let is_whole = workflow.selection.is_everything();
+    let renames =
+        async || workflow.planner.retire_source_steps().await.is_ok_and(|it| !it.is_empty());
+    let kept = match is_whole {
+        true => "the source is kept, closed to writes",
+        false if renames().await => "the source's tables are kept, renamed and closed to writes",
+        false => "the source's tables are kept, closed to writes",
+    };
+    let Some(fence) = workflow.source.fence() else { return kept.to_owned() };
+    match fence.leak().await {
+        Ok(Some(leak)) => format!("{kept}, but {leak}"),
+        _ => kept.to_owned(),
+    }
 }
 
 async fn complete_feed(stored: &Stored, options: CompleteOptions, output: &Output) -> Result<Exit> {

@@ -40,6 +40,6 @@ fn updates_are_looked_up_as_of_their_time_and_nothing_is_written_to_the_source()
     fixture.run("switch", &["--no-reverse"]).exits(1).says("can only read");
     fixture.run("switch", &["--no-reverse", "--writers-stopped"]).ok();
     assert_eq!(source.leftovers(), [""; 0]);
-    fixture.complete();
+    fixture.run("complete", &[]).ok().says("still takes writes");
     assert_same(&source, &fixture.target);
 }

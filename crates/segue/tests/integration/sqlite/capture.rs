@@ -198,7 +198,7 @@ fn a_new_copy_can_begin_in_the_middle_of_a_transaction_that_is_written_in_pieces
          INSERT INTO t SELECT i, zeroblob(1000000) FROM n;
          INSERT INTO t VALUES (NULL, 'brief'); DELETE FROM t WHERE name IS NULL; COMMIT",
     );
-    worker.wait_for_log("the columns of t have changed");
+    worker.wait_for_log("t was replaced, or its columns have changed");
     fixture.wait_on(&mut worker);
     assert_eq!(fixture.target.lines("SELECT count(*), sum(length(v)) FROM t"), ["20|20000000"]);
 }
