@@ -9,7 +9,7 @@ use crate::Mongo;
 use crate::catalog::collection_of;
 use crate::error::Outcome;
 use crate::read::{Documents, Scan};
-use crate::row::{ID, Layout};
+use crate::row::ID;
 
 /// A bound is a document with this field.
 const VALUE: &str = "value";
@@ -108,6 +108,6 @@ impl Cursor for ByField<'_> {
         let name = &self.table.name.name;
         let find =
             doc! { "find": name, "filter": { "$expr": condition }, "sort": { self.field: 1 } };
-        Ok(Box::new(Documents { scan: self.scan(find)?, layout: Layout::new(self.table)? }))
+        Ok(Box::new(Documents::new(self.scan(find)?, self.table)?))
     }
 }

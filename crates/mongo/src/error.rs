@@ -19,15 +19,17 @@ pub mod code {
     pub const SNAPSHOT_TOO_OLD: i32 = 239;
     pub const SNAPSHOT_UNAVAILABLE: i32 = 246;
     pub const NO_SUCH_TRANSACTION: i32 = 251;
+    pub const CACHE_FULL: i32 = 365;
+    pub const TOO_LARGE_FOR_CACHE: i32 = 388;
     pub const DUPLICATE_KEY: i32 = 11000;
     pub const INTERRUPTED: i32 = 11601;
 }
 
-/// Lost hosts, elections, shutdowns, timeouts, conflicts, and cursors or snapshots that a change
-/// of the catalog ended.
-const TRANSIENT_CODES: [i32; 33] = [
+/// Lost hosts, elections, shutdowns, timeouts, conflicts, overload, and cursors or snapshots that
+/// a change of the catalog ended.
+const TRANSIENT_CODES: [i32; 35] = [
     6, 7, 24, 43, 46, 50, 64, 89, 91, 112, 133, 134, 175, 189, 202, 215, 225, 237, 246, 251, 262,
-    276, 290, 9001, 10058, 10107, 11600, 11601, 11602, 12586, 12587, 13435, 13436,
+    276, 290, 365, 462, 9001, 10058, 10107, 11600, 11601, 11602, 12586, 12587, 13435, 13436,
 ];
 
 /// The result of work on a server, where `?` takes every kind of error.
@@ -113,10 +115,13 @@ impl Fault {
             code::SNAPSHOT_TOO_OLD => {
                 Error::failed(format!("the {role} no longer keeps the snapshot that is being read"))
                     .hint(
-                        "use segue move, whose snapshots are short, or keep history for longer: \
-                         db.adminCommand({setParameter: 1, minSnapshotHistoryWindowInSeconds: 7200})",
+                        "keep history for longer, with \
+                         db.adminCommand({setParameter: 1, minSnapshotHistoryWindowInSeconds: 7200}); \
+                         in place of copy, segue move needs only short snapshots",
                     )
             }
+            code::TOO_LARGE_FOR_CACHE => Error::failed(format!("{role}: {message}"))
+                .hint("give the server a larger cache (wiredTigerCacheSizeGB)"),
             _ if TRANSIENT_CODES.contains(&code) => Error::transient(format!("{role}: {message}")),
             _ => Error::failed(format!("{role}: {message}")),
         };

@@ -11,11 +11,13 @@ use segue_core::{
 
 use crate::Mongo;
 use crate::batches::{Batch, Batches};
+use crate::catalog::average_bytes;
 use crate::catalog::split::bound_document;
 use crate::cursor::ByField;
 use crate::error::Outcome;
 use crate::row::{Layout, id_of, key_document};
 use crate::server::position;
+use crate::session::LARGE_BYTES;
 
 /// Enough to learn how large the documents are, by which later batches are sized.
 const FIRST_BATCH: i32 = 4;
@@ -97,8 +99,16 @@ fn conditions(part: &Part) -> Outcome<Vec<RawDocumentBuf>> {
 }
 
 pub struct Documents {
-    pub scan: Scan,
-    pub layout: Layout,
+    scan: Scan,
+    layout: Layout,
+    expects_large: bool,
+}
+
+impl Documents {
+    pub fn new(scan: Scan, table: &Table) -> Result<Self> {
+        let expects_large = average_bytes(table) * FIRST_BATCH as usize > LARGE_BYTES;
+        Ok(Self { scan, layout: Layout::new(table)?, expects_large })
+    }
 }
 
 #[async_trait]
@@ -108,7 +118,10 @@ impl Rows for Documents {
     }
 
     async fn next(&mut self) -> Result<Option<RowChunk>> {
+        let clients = self.scan.database.clients.clone();
+        let _turn = if self.expects_large { Some(clients.large_read.lock().await) } else { None };
         while let Some(batch) = self.scan.next().await? {
+            self.expects_large = batch.size() > LARGE_BYTES;
             let documents = batch.documents()?;
             let mut bytes = Vec::with_capacity(batch.size() + documents.len() * 16);
             for document in &documents {
@@ -142,7 +155,7 @@ impl View {
 impl Reader for View {
     async fn packed_rows(&self, table: &Table, part: &Part) -> Result<Box<dyn Rows>> {
         let scan = Scan::new(&self.database, &table.name.name, part, &self.options())?;
-        Ok(Box::new(Documents { scan, layout: Layout::new(table)? }))
+        Ok(Box::new(Documents::new(scan, table)?))
     }
 
     fn cursor<'a>(&'a self, table: &'a Table, field: &'a str) -> Result<Box<dyn Cursor + 'a>> {

@@ -6,7 +6,7 @@ use bson::{Document, RawDocumentBuf, doc};
 use mongodb::options::ClientOptions;
 use mongodb::{Client, ClientSession};
 use segue_core::Role;
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use crate::Mongo;
 use crate::error::{Fault, Outcome};
@@ -15,6 +15,9 @@ use crate::server::Server;
 /// How the server lists Segue's connections, unless the URL gives another name.
 pub const APPLICATION: &str = "segue";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// A batch is copied several times on its way, and can weigh 16 MB however few documents are asked
+/// for. So jobs take turns with those above this size, which also spares the server's cache.
+pub const LARGE_BYTES: usize = 3 << 20;
 
 #[derive(Default)]
 pub struct Clients {
@@ -23,6 +26,10 @@ pub struct Clients {
     writing: OnceCell<Client>,
     pub server: OnceCell<Server>,
     pub is_read_only: OnceCell<bool>,
+    /// Held while a batch of [`LARGE_BYTES`] is read.
+    pub large_read: Mutex<()>,
+    /// Held while such a batch is written.
+    pub large_write: Mutex<()>,
 }
 
 /// Commands that run one after another, maybe in a transaction. Dropping it undoes that.
@@ -67,7 +74,7 @@ impl Mongo {
         options.connect_timeout.get_or_insert(CONNECT_TIMEOUT);
         options.server_selection_timeout.get_or_insert(CONNECT_TIMEOUT);
         options.retry_writes = Some(true);
-        options.max_pool_size.get_or_insert(200);
+        options.max_pool_size = Some(200);
         (options.selection_criteria, options.read_concern, options.write_concern) =
             (None, None, None);
         Client::with_options(options).map_err(|error| self.fault(&error))

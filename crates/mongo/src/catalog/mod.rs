@@ -34,6 +34,10 @@ pub fn collection_of(table: &Table) -> Option<&Collection> {
     table.details.downcast_ref()
 }
 
+pub fn average_bytes(table: &Table) -> usize {
+    (table.estimated_bytes / table.estimated_rows.max(1)) as usize
+}
+
 /// Servers of different versions list the same options in different orders. Images are left out,
 /// since any workflow may turn them on.
 fn digest(options: &Document) -> u64 {

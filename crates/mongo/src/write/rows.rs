@@ -1,34 +1,41 @@
 //! Rows and changes as writes of documents.
 
 use bson::rawdoc;
-use segue_core::{Error, Part, Row, Rows, Table, TableChanges};
+use segue_core::{Part, Result, Row, RowChunk, Rows, Table, TableChanges};
 
 use super::operations::Verb;
 use super::transaction::Transaction;
+use crate::catalog::average_bytes;
 use crate::error::Outcome;
 use crate::expiry::expires;
 use crate::read::Scan;
 use crate::row::{Layout, key_document};
-
-fn average_bytes(table: &Table) -> usize {
-    (table.estimated_bytes / table.estimated_rows.max(1)) as usize
-}
+use crate::session::LARGE_BYTES;
 
 impl Transaction {
     pub async fn load(&mut self, table: &Table, rows: &mut dyn Rows) -> Outcome<u64> {
-        let (layout, width) = (Layout::new(table)?, table.written_columns().count());
+        let (layout, clients) = (Layout::new(table)?, self.database.clients.clone());
         let (mut next, mut count) = (rows.next().await?, 0);
         while let Some(chunk) = next {
-            let write = async {
-                for row in Row(&chunk.bytes).split(width) {
-                    self.add_row(table, &layout, Verb::Load, row).await?;
-                    count += 1;
-                }
-                Ok::<_, Error>(())
-            };
-            (next, ()) = tokio::try_join!(rows.next(), write)?;
+            count += chunk.rows;
+            if chunk.bytes.len() <= LARGE_BYTES || self.is_atomic() {
+                (next, ()) = tokio::try_join!(rows.next(), self.add_chunk(table, &layout, chunk))?;
+                continue;
+            }
+            let turn = clients.large_write.lock().await;
+            self.add_chunk(table, &layout, chunk).await?;
+            self.send_portion().await?;
+            drop(turn);
+            next = rows.next().await?;
         }
         Ok(count)
+    }
+
+    async fn add_chunk(&mut self, table: &Table, layout: &Layout, chunk: RowChunk) -> Result<()> {
+        for row in Row(&chunk.bytes).split(table.written_columns().count()) {
+            self.add_row(table, layout, Verb::Load, row).await?;
+        }
+        Ok(())
     }
 
     async fn add_row(

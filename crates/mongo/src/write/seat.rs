@@ -88,9 +88,12 @@ impl Seat {
             attempt += 1;
             match fault.code {
                 Some(code::DUPLICATE_KEY | code::MISSING_ROW) if !careful => careful = true,
-                Some(code::WRITE_CONFLICT | code::LOCK_TIMEOUT | code::SNAPSHOT_UNAVAILABLE)
-                    if attempt < MOST_ATTEMPTS =>
-                {
+                Some(
+                    code::WRITE_CONFLICT
+                    | code::LOCK_TIMEOUT
+                    | code::CACHE_FULL
+                    | code::SNAPSHOT_UNAVAILABLE,
+                ) if attempt < MOST_ATTEMPTS => {
                     tokio::time::sleep(FIRST_REST * (1 << attempt.min(8))).await;
                 }
                 Some(code::UNMATCHED | code::INTERRUPTED | code::NO_SUCH_TRANSACTION) => {

@@ -52,6 +52,10 @@ impl Transaction {
         self.undo.get_or_insert_default();
     }
 
+    pub fn is_atomic(&self) -> bool {
+        self.undo.is_some()
+    }
+
     /// `replaced_bytes` estimates the document that goes, where only its key is given.
     pub async fn add(
         &mut self,
@@ -60,7 +64,7 @@ impl Transaction {
         document: &RawDocument,
         replaced_bytes: usize,
     ) -> Outcome<()> {
-        let most = if self.undo.is_some() { ATOMIC_PORTION_WEIGHT } else { PORTION_WEIGHT };
+        let most = if self.is_atomic() { ATOMIC_PORTION_WEIGHT } else { PORTION_WEIGHT };
         // Before and not after, so that the last write commits with the statements.
         if self.weight > most {
             Box::pin(self.send_portion()).await?;

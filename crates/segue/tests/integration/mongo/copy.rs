@@ -109,3 +109,25 @@ fn a_standalone_server_is_copied_once_that_is_accepted() {
     assert_same(&fixture.source, &fixture.target);
     assert_eq!(fixture.target.leftovers(), [""; 0]);
 }
+
+#[test]
+fn large_documents_pass_a_full_cache_in_bounded_memory() {
+    let server = Server::builder(NEWEST).without_access_control().start();
+    let fixture = on(&server, &server);
+    let text = "x".repeat(12 << 20);
+    for (collection, id) in ["a", "b", "c", "d"].into_iter().flat_map(|it| [(it, 1), (it, 2)]) {
+        fixture.source.insert_raw(collection, [rawdoc! { "_id": id, "text": text.as_str() }]);
+    }
+    // What the server answers while its cache is full.
+    let namespace = format!("{}.a", fixture.target.name());
+    let data = doc! { "failCommands": ["insert"], "errorCode": 365, "namespace": namespace };
+    server.command(
+        doc! { "configureFailPoint": "failCommand", "mode": { "times": 2 }, "data": data },
+    );
+    let mut worker = fixture.stream(&["--tables", "a,b,c,d"]);
+    fixture.run("switch", &["--verify", "--writers-stopped"]).ok();
+    let peak = worker.peak_rss_bytes() >> 20;
+    assert!(peak < 256 + 12, "the worker took {peak} MB");
+    fixture.run("complete", &[]).ok().says("tables are kept, closed to writes, but deletes");
+    assert_same_documents(&fixture.source, &fixture.target);
+}
