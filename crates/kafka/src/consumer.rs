@@ -33,8 +33,8 @@ const SETTINGS: &[(&str, &str)] = &[
     ("fetch.wait.max.ms", "100"),
     ("fetch.queue.backoff.ms", "5"),
     ("fetch.error.backoff.ms", "100"),
-    // These count compressed bytes, and the client unpacks a whole response at once.
-    ("max.partition.fetch.bytes", "262144"),
+    // These count compressed bytes. The client unpacks a whole response at once, up to 255-fold.
+    ("max.partition.fetch.bytes", "65536"),
     ("fetch.max.bytes", "1048576"),
     ("queued.max.messages.kbytes", "2048"),
     ("receive.message.max.bytes", "1000000512"),
