@@ -134,6 +134,8 @@ impl Feed for Follow {
 
     async fn check(&self) -> Result<Plan> {
         let (mut plan, reader) = (self.target.plan().await?, self.source.latest());
+        // What changes during a run is read by the next, so no run needs one instant.
+        plan.findings.retain(|finding| finding.id != "no-snapshot");
         plan.findings.extend(check::findings(&*reader, &plan.tables, &self.how.field).await?);
         Ok(plan)
     }

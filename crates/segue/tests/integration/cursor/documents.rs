@@ -1,4 +1,4 @@
-//! From MongoDB, where a field can have any type.
+//! From a standalone MongoDB, where a field can have any type.
 
 use segue_testkit::mongo::bson::{Bson, DateTime, bson, doc};
 use segue_testkit::mongo::{NEWEST, OLDEST, Server, assert_same};
@@ -23,7 +23,7 @@ fn values(number: i32) -> [Bson; 9] {
 
 #[test]
 fn documents_are_followed_whatever_the_type_of_their_field() {
-    let source = Server::shared(OLDEST).database();
+    let source = Server::builder(OLDEST).standalone().start().database();
     let insert = |numbers: std::ops::Range<i32>| {
         let documents = numbers.flat_map(values).map(|value| doc! { "meta": { "seen": value } });
         source.insert("events", documents.chain([doc! { "without": "the field" }]));
