@@ -1,6 +1,7 @@
 //! Documents that are numbered within groups, read through an index on both fields.
 
 use std::ops::RangeInclusive;
+use std::sync::Once;
 
 use async_trait::async_trait;
 use bson::{Bson, Document, RawBsonRef, RawDocument, doc};
@@ -14,6 +15,9 @@ use crate::batches::Batch;
 use crate::error::Outcome;
 use crate::row::ID;
 
+/// Shorter ranges are listed number by number, since the server plans each range on its own.
+const LISTED_NUMBERS: i64 = 100;
+
 /// A collection, and which of its fields are an entry's group, number and value.
 #[derive(Debug, Clone, Copy)]
 pub struct SeriesFields {
@@ -26,13 +30,21 @@ pub struct SeriesFields {
 pub struct MongoSeries {
     mongo: Mongo,
     fields: SeriesFields,
+    /// Set if the collection may be absent, and used to say so.
+    absence: Option<Once>,
 }
 
 impl MongoSeries {
     /// A database in `uri` is only where its account is defined.
     pub fn new(uri: &str, database: &str, fields: SeriesFields) -> Result<Self> {
         let (url, name) = (in_database(uri, database)?, "series".parse()?);
-        Ok(Self { mongo: Mongo::new(&url, Role::Source, &name, &Selection::default())?, fields })
+        let mongo = Mongo::new(&url, Role::Source, &name, &Selection::default())?;
+        Ok(Self { mongo, fields, absence: None })
+    }
+
+    /// Takes a collection that does not exist yet for an empty one.
+    pub fn even_if_absent(self) -> Self {
+        Self { absence: Some(Once::new()), ..self }
     }
 
     async fn first(&self, filter: Document, sort: Document) -> Result<Option<Document>> {
@@ -61,11 +73,12 @@ impl Series for MongoSeries {
         let SeriesFields { collection, group, number, .. } = self.fields;
         let listed = doc! { "listCollections": 1, "filter": { "name": collection }, "nameOnly": true, "authorizedCollections": true };
         if self.mongo.all(listed).await?.is_empty() {
-            return Err(Error::failed(format!(
-                "{} has no collection {collection}",
-                self.address()
-            ))
-            .hint("check the name of the database"));
+            let message = format!("{} has no collection {collection}", self.address());
+            let Some(absence) = &self.absence else {
+                return Err(Error::failed(message).hint("check the name of the database"));
+            };
+            absence.call_once(|| tracing::warn!("{message} yet; is that the right database?"));
+            return Ok(Vec::new());
         }
         self.refuse_any(doc! { group: null }, group, "text").await?;
         let mut names = self.mongo.run(doc! { "distinct": collection, "key": group }).await?;
@@ -90,9 +103,16 @@ impl Series for MongoSeries {
         let within = |range: &RangeInclusive<i64>| {
             doc! { group: name, number: { "$gte": range.start(), "$lte": range.end() } }
         };
+        let (short, long): (Vec<_>, Vec<_>) =
+            numbers.iter().partition(|range| range.end() - range.start() < LISTED_NUMBERS);
+        let mut either: Vec<_> = long.into_iter().map(within).collect();
+        if !short.is_empty() {
+            let listed: Vec<i64> = short.into_iter().cloned().flatten().collect();
+            either.push(doc! { group: name, number: { "$in": listed } });
+        }
         let find = doc! {
             "find": collection,
-            "filter": { "$or": numbers.iter().map(within).collect::<Vec<_>>() },
+            "filter": { "$or": either },
             "sort": { number: 1 },
             "projection": { number: 1, value: 1 },
         };

@@ -10,6 +10,7 @@ use segue_engine::feed::Ldes;
 use segue_kafka::Kafka;
 use segue_mongo::{MongoSeries, SeriesFields};
 use serde_json::json;
+use tokio::sync::watch;
 
 use crate::args::duration;
 use crate::host::stop_signal;
@@ -24,6 +25,8 @@ const MEMBERS: SeriesFields = SeriesFields {
 const STATE_FILE: &str = "./data/state.json";
 const CHUNK_SIZE: u64 = 10_000;
 const GAP_GRACE: Duration = Duration::from_secs(5);
+/// For how long a signal waits for the state to be saved. Docker kills after ten seconds.
+const STOP_GRACE: Duration = Duration::from_secs(5);
 
 /// All are text, because the migrator's container passes each flag, empty if it is not set.
 #[derive(Args)]
@@ -54,25 +57,40 @@ pub struct LdesArgs {
     /// For how long a missing number holds back the members after it [default: 5s]
     #[arg(long, env = "GAP_GRACE", hide_env_values = true, value_name = "DURATION")]
     gap_grace: Option<String>,
+    /// The migrator's container passes this and --port, and neither has any effect
+    #[arg(long, hide = true)]
+    host: Option<String>,
+    #[arg(long, hide = true)]
+    port: Option<String>,
 }
 
 fn given(value: &Option<String>) -> Option<&str> {
     value.as_deref().map(str::trim).filter(|value| !value.is_empty())
 }
 
-fn required<'a>(value: &'a Option<String>, flag: &str) -> Result<&'a str> {
-    let variable = flag.to_uppercase().replace('-', "_");
-    given(value).ok_or_else(|| {
-        Error::usage(format!("--{flag} is missing")).hint(format!("pass it, or set {variable}"))
-    })
+/// The values of all `flags`, or an error that names each one without.
+fn required<'a, const N: usize>(flags: [(&str, &'a Option<String>); N]) -> Result<[&'a str; N]> {
+    let missing = flags.iter().filter(|(_, value)| given(value).is_none());
+    let (causes, variables): (Vec<_>, Vec<_>) = missing
+        .map(|(flag, _)| (format!("--{flag} is missing"), flag.to_uppercase().replace('-', "_")))
+        .unzip();
+    match causes.is_empty() {
+        true => Ok(flags.map(|(_, value)| given(value).unwrap_or_default())),
+        false => Err(Error::usage(causes.join(", "))
+            .hint(format!("pass a value, or set {}", variables.join(", ")))),
+    }
 }
 
 impl LdesArgs {
-    fn migration(&self) -> Result<Ldes> {
-        let uri = required(&self.mongodb_uri, "mongodb-uri")?;
-        let database = required(&self.mongodb_database, "mongodb-database")?;
-        let brokers = required(&self.kafka_broker, "kafka-broker")?;
-        let topic = required(&self.kafka_topic, "kafka-topic")?;
+    fn migration(&self, stop: watch::Receiver<bool>) -> Result<Ldes> {
+        let [uri, database, brokers, topic] = required([
+            ("mongodb-uri", &self.mongodb_uri),
+            ("mongodb-database", &self.mongodb_database),
+            ("kafka-broker", &self.kafka_broker),
+            ("kafka-topic", &self.kafka_topic),
+        ])?;
+        let schedule = given(&self.schedule).map(str::parse).transpose()?;
+        let members = MongoSeries::new(uri, database, MEMBERS)?;
         let chunk_size = given(&self.chunk_size).map_or(Ok(CHUNK_SIZE), |text| {
             text.parse().ok().filter(|size| *size > 0).ok_or_else(|| {
                 Error::usage(format!("--chunk-size is '{text}'")).hint("write a number from 1")
@@ -86,14 +104,15 @@ impl LdesArgs {
             false => format!("kafka://{}", brokers.replace(' ', "")),
         };
         Ok(Ldes {
-            members: Arc::new(MongoSeries::new(uri, database, MEMBERS)?),
+            members: Arc::new(if schedule.is_some() { members.even_if_absent() } else { members }),
             broker: Arc::new(Kafka::new(&url)?),
             topic: topic.to_owned(),
             state_file: STATE_FILE.into(),
-            schedule: given(&self.schedule).map(str::parse).transpose()?,
+            schedule,
             chunk_size,
             gap_grace,
             activity: Activity::default(),
+            stop,
         })
     }
 }
@@ -103,16 +122,23 @@ pub async fn ldes(args: &LdesArgs, output: &Output) -> Result<Exit> {
     if is_silent {
         output.log_only_problems();
     }
-    let ldes = args.migration()?;
-    let (from, to) = (ldes.members.address(), ldes.broker.address());
-    tracing::info!("from {from} to topic {} at {to}", ldes.topic);
+    let (signal, stop) = (stop_signal(), watch::Sender::new(false));
+    let ldes = args.migration(stop.subscribe())?;
+    let when = given(&args.schedule).map_or("once".to_owned(), |it| format!("at '{it}'"));
+    tracing::info!("{}, {when}", ldes.route());
+    let cut_short = async {
+        signal.await;
+        tracing::info!("stopping; the same command goes on");
+        stop.send_replace(true);
+        tokio::time::sleep(STOP_GRACE).await;
+    };
     let report = |sent| {
         output.result(&json!({"sent": sent}), || format!("sent {}", text::count(sent, "member")));
     };
     tokio::select! {
         ended = ldes.run(report) => ended?,
         never = output.follow(&ldes.activity, false), if !is_silent => match never {},
-        () = stop_signal() => tracing::info!("stopped; the same command goes on"),
+        () = cut_short => {}
     }
     Ok(Exit::Done)
 }

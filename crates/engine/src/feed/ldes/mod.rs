@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use segue_core::{Broker, Result, Series};
+use tokio::sync::watch;
 
 use self::sender::{AtGap, Sender};
 use self::state::StateFile;
@@ -32,19 +33,34 @@ pub struct Ldes {
     /// For how long a missing number holds back the members after it.
     pub gap_grace: Duration,
     pub activity: Activity,
+    /// Once it is true, a run saves what it has sent, and ends.
+    pub stop: watch::Receiver<bool>,
 }
 
 impl Ldes {
-    /// Makes one run, or follows the schedule for ever. `ran` is told how many members each sent.
+    /// From where to where, without any secret.
+    pub fn route(&self) -> String {
+        let (from, to) = (self.members.address(), self.broker.address());
+        format!("from {from} to topic {} at {to}", self.topic)
+    }
+
+    fn is_stopping(&self) -> bool {
+        *self.stop.borrow()
+    }
+
+    /// Makes one run, or follows the schedule. `ran` is told how many members each sent.
     pub async fn run(&self, ran: impl Fn(u64)) -> Result<()> {
         let file = StateFile::lock(&self.state_file)?;
         // A server that never answered is more likely misspelled than restarting.
         file.read()?;
         tokio::try_join!(self.members.groups(), self.broker.topics())?;
-        let mut sender = None;
+        let (mut sender, mut stop) = (None, self.stop.clone());
         loop {
             if let Some(schedule) = &self.schedule {
-                schedule.next().await?;
+                tokio::select! {
+                    due = schedule.next() => due?,
+                    _ = stop.wait_for(|stop| *stop) => return Ok(()),
+                }
             }
             ran(self.run_through_outages(&file, &mut sender).await?);
             if self.schedule.is_none() {
@@ -93,6 +109,9 @@ impl Ldes {
             for gaps in sender.sent(collection).gaps().chunks(GAPS_PER_QUERY) {
                 let members = self.members.entries(collection, gaps).await?;
                 sender.send(collection, members, AtGap::Pass).await?;
+                if self.is_stopping() {
+                    return sender.save().await;
+                }
             }
         }
         loop {
@@ -107,12 +126,15 @@ impl Ldes {
                 return sender.finish().await;
             }
             sender.save().await?;
+            if self.is_stopping() {
+                return Ok(());
+            }
             tokio::time::sleep(GAP_CHECK_INTERVAL).await;
             behind = held_back;
         }
     }
 
-    /// Sends a collection's new members. False if it stopped at a gap.
+    /// Sends a collection's new members. False if it stopped before the last.
     async fn advance(
         &self,
         sender: &mut Sender<'_>,

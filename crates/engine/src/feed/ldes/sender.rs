@@ -53,7 +53,10 @@ impl<'a> Member<'a> {
 
 impl<'a> Sender<'a> {
     pub async fn open(ldes: &'a Ldes, file: &'a StateFile) -> Result<Self> {
-        let (state, producer) = (file.read()?, ldes.broker.producer().await?);
+        let (mut state, producer) = (file.read()?, ldes.broker.producer().await?);
+        if let Some(earlier) = state.follow(ldes.route()) {
+            tracing::warn!("the state is of a run {earlier}, so all that the topic lacks is sent");
+        }
         let (partitions, held, in_chunk, receipt, unsaved, count) = Default::default();
         Ok(Self {
             ldes,
@@ -109,7 +112,7 @@ impl<'a> Sender<'a> {
         Ok(())
     }
 
-    /// False if it stopped at a gap.
+    /// False if it stopped at a gap, or was told to stop.
     pub async fn send(
         &mut self,
         collection: &str,
@@ -121,12 +124,15 @@ impl<'a> Sender<'a> {
             self.ldes.activity.begin("sending members");
             self.ldes.activity.moved(rows.rows, rows.bytes.len() as u64);
             let mut batch = Vec::with_capacity(rows.rows as usize);
+            let is_stopping = self.ldes.is_stopping();
             for member in Row(&rows.bytes).split(3).map(Member::of) {
-                if at_gap == AtGap::Stop && member.number - 1 > self.sent(collection).through {
-                    return self.produce(collection, &mut batch).await.map(|()| false);
-                }
                 // Members that share a number are saved together.
                 let is_tie = previous.replace(member.number) == Some(member.number);
+                let is_held_back =
+                    at_gap == AtGap::Stop && member.number - 1 > self.sent(collection).through;
+                if is_held_back || (is_stopping && !is_tie) {
+                    return self.produce(collection, &mut batch).await.map(|()| false);
+                }
                 if self.in_chunk >= self.ldes.chunk_size && !is_tie {
                     self.produce(collection, &mut batch).await?;
                     self.end_chunk().await?;

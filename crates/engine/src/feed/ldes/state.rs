@@ -15,6 +15,8 @@ pub struct State {
     pub collections: BTreeMap<String, Numbers>,
     /// The migrator may have sent the members up to this number. Set until a run has ended.
     pub inherited: Option<i64>,
+    /// From where to where they were sent.
+    route: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -25,9 +27,19 @@ struct Saved {
     inherited_sequence_nr: Option<i64>,
     /// The migrator writes none.
     collections: Option<BTreeMap<String, Numbers>>,
+    route: Option<String>,
 }
 
 impl State {
+    /// What was sent on another route may be missing on this one, so it is taken over like the
+    /// migrator's. Returns that other route.
+    pub fn follow(&mut self, route: String) -> Option<String> {
+        let earlier = self.route.replace(route.clone()).filter(|earlier| *earlier != route)?;
+        let highest = std::mem::take(&mut self.collections).values().map(|it| it.through).max();
+        self.inherited = self.inherited.max(highest);
+        Some(earlier)
+    }
+
     /// The migrator sends what is above this, in every collection.
     fn last_sequence_nr(&self) -> i64 {
         self.collections.values().map(Numbers::complete_through).min().unwrap_or(0)
@@ -42,7 +54,8 @@ impl State {
         if let Some((name, _)) = collections.iter().find(|(_, numbers)| !numbers.is_sound()) {
             return Err(format!("the numbers of collection {name} contradict each other"));
         }
-        let state = Self { collections, inherited: saved.inherited_sequence_nr };
+        let state =
+            Self { collections, inherited: saved.inherited_sequence_nr, route: saved.route };
         match state.last_sequence_nr() == last {
             true => Ok(state),
             false => Err("lastSequenceNr does not match the collections".to_owned()),
@@ -106,6 +119,7 @@ impl StateFile {
             last_sequence_nr: state.last_sequence_nr(),
             inherited_sequence_nr: state.inherited,
             collections: Some(state.collections),
+            route: state.route,
         };
         let draft = self.path.with_added_extension("new");
         let replace = || {

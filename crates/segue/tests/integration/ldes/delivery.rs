@@ -1,6 +1,7 @@
 //! Every member reaches the topic.
 
 use segue_testkit::kafka::{Broker, Message};
+use segue_testkit::mongo::bson::doc;
 use segue_testkit::{DEADLINE, NEWEST, Server, eventually, eventually_within, ldes};
 use serde_json::json;
 
@@ -86,7 +87,8 @@ fn taking_over_sends_what_the_migrator_skipped_and_later_what_fills_a_gap() {
     it.start(&flags, &[("SEGUE_FAILPOINT", "ldes.state.after=kill@2")]).wait().exits(137);
     assert_eq!(it.state()["inheritedSequenceNr"], 50);
     let as_in_the_container = ["--silent=", "--schedule=", "--chunk-size=", "--gap-grace=0s"];
-    it.start(&as_in_the_container, &[]).wait().ok().says("from mongodb://127.0.0.1");
+    let flags_of_the_container = [&as_in_the_container[..], &["--host=0.0.0.0", "--port=80"]];
+    it.start(&flags_of_the_container.concat(), &[]).wait().ok().says("from mongodb://127.0.0.1");
     let air: Vec<_> = [7, 44].into_iter().chain(51..=60).collect();
     assert_eq!(
         it.received(&it.topic),
@@ -94,7 +96,9 @@ fn taking_over_sends_what_the_migrator_skipped_and_later_what_fills_a_gap() {
     );
     let air = json!({"through": 60, "gaps": {"30": 32}});
     let collections = json!({"air": air, "rail": {"through": 20, "gaps": {}}});
-    assert_eq!(it.state(), json!({"lastSequenceNr": 20, "collections": collections}));
+    assert_eq!(it.state()["collections"], collections);
+    assert_eq!(it.state()["lastSequenceNr"], 20);
+    assert_eq!(it.state().get("inheritedSequenceNr"), None);
 
     let every_second = [("SCHEDULE", "* * * * * *"), ("SILENT", "true")];
     let mut scheduled = it.start(&flags, &every_second);
@@ -113,10 +117,29 @@ fn taking_over_sends_what_the_migrator_skipped_and_later_what_fills_a_gap() {
 }
 
 #[test]
-fn each_collection_can_have_its_own_topic() {
+fn a_signal_saves_all_that_was_sent_of_a_chunk() {
     let it = Migration::new(Broker::shared());
+    it.broker.create_topic(&it.topic, 1, &[]);
+    ldes::insert(&it.members, "air", 1..=20_000);
+    let mut first = it.start(&["--chunk-size=500000"], &[]);
+    first.wait_for_log("sending members");
+    first.terminate().ok();
+    it.start(&[], &[]).wait().ok();
+    assert!(it.received(&it.topic)["air"].iter().copied().eq(1..=20_000));
+}
+
+#[test]
+fn a_schedule_awaits_the_first_member_and_topics_of_their_own_get_all_members() {
+    let it = Migration::new(Broker::shared());
+    it.members.command(doc! { "drop": ldes::MEMBERS });
+    let mut early = it.start(&["--schedule=* * * * * *"], &[]);
+    early.wait_for_log("has no collection ingest_ldesmember yet");
     ldes::insert(&it.members, "air", 1..=3);
     ldes::insert(&it.members, "rail", 1..=2);
+    let through = |collection: &str| it.state()["collections"][collection]["through"].clone();
+    eventually("all are saved", || through("air") == 3 && through("rail") == 2);
+    early.terminate().ok();
+
     let topics = format!("--kafka-topic={}.{{collection}}", it.topic);
     let broker = format!("--kafka-broker={}", it.broker.url(""));
     assert_eq!(it.start(&[&topics, &broker, "--json"], &[]).wait().ok().json(), json!({"sent": 5}));

@@ -29,6 +29,8 @@ fn failures_name_their_cause_and_move_no_position() {
     let plain = "--silent=false";
 
     fails("--kafka-topic=", 2, "--kafka-topic is missing");
+    let bare = it.start(&["--mongodb-uri=", "--kafka-broker="], &[]).wait().exits(2);
+    bare.says("--mongodb-uri is missing, --kafka-broker is missing");
     fails("--schedule=every day", 2, "the schedule 'every day' is no cron expression");
     fails("--chunk-size=many", 2, "--chunk-size is 'many'");
     fails("--mongodb-database=other", 1, "has no collection ingest_ldesmember");
