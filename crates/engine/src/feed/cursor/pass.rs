@@ -8,6 +8,9 @@ use super::target::Sink;
 use super::{Follow, Following};
 use crate::Activity;
 
+/// After so many chunks, a run looks whether it has passed its goal.
+const CHUNKS_PER_LOOK: usize = 16;
+
 pub struct Pass<'a> {
     cursor: &'a dyn Cursor,
     table: &'a Table,
@@ -43,8 +46,35 @@ impl<'a> Pass<'a> {
             let sent = self.read(&Span::Unset, |_| true).await?;
             self.append(None, sent).await?;
         }
-        while self.advance(Some(self.how.chunk_rows)).await? {}
+        self.advance_in_chunks().await?;
         self.advance(None).await.map(drop)
+    }
+
+    /// Ends soon after the highest value that it saw early on, since rows may come faster than
+    /// small chunks go.
+    async fn advance_in_chunks(&mut self) -> Result<()> {
+        let mut goal = None;
+        loop {
+            for _ in 0..CHUNKS_PER_LOOK {
+                if !self.advance(Some(self.how.chunk_rows)).await? {
+                    return Ok(());
+                }
+            }
+            let through = self.reached().expect("a chunk was read");
+            if goal.is_none() {
+                goal = self.cursor.step(Some(&through), None).await?;
+                continue;
+            }
+            // Only the server can compare the two.
+            if self.read(&Span::Values { after: goal.clone(), through }, |_| false).await?.rows > 0
+            {
+                return Ok(());
+            }
+        }
+    }
+
+    fn reached(&self) -> Option<Vec<u8>> {
+        self.ranges.last().and_then(|last| last.through.clone())
     }
 
     /// Sends the rows of a range that are not as they were sent.
@@ -75,7 +105,7 @@ impl<'a> Pass<'a> {
 
     /// Sends the rows beyond the last range, up to the `nth` and its ties. False if there is none.
     async fn advance(&mut self, nth: Option<u64>) -> Result<bool> {
-        let after = self.ranges.last().and_then(|last| last.through.clone());
+        let after = self.reached();
         let Some(through) = self.cursor.step(after.as_deref(), nth).await? else {
             return Ok(false);
         };

@@ -130,6 +130,26 @@ fn a_schedule_and_wait_carry_a_commit_that_comes_after_higher_numbers() {
 }
 
 #[test]
+fn a_run_ends_although_rows_come_faster_than_its_chunks_go() {
+    let fixture = Fixture::new();
+    let (source, target) = (&fixture.source, &fixture.target);
+    source.execute("CREATE TABLE events (id int PRIMARY KEY)");
+    let fill = |last: i64| {
+        let rows = format!("SELECT generate_series(1, {last})");
+        source.execute(&format!("INSERT INTO events {rows} ON CONFLICT DO NOTHING"));
+    };
+    fill(100);
+    let mut run = fixture.start_move(&["--cursor=id", "--chunk-size=1"], &[]);
+    run.wait_for_log("following id; deletes");
+    eventually("the run ends", || {
+        fill(100 + target.scalar::<i64>("SELECT count(*) FROM events"));
+        !run.is_running()
+    });
+    run.wait().ok();
+    assert!(target.scalar::<bool>("SELECT count(*) = max(id) AND max(id) >= 100 FROM events"));
+}
+
+#[test]
 fn check_names_each_table_that_cannot_be_followed() {
     let fixture = Fixture::new();
     fixture.source.execute(
