@@ -1,6 +1,7 @@
 //! Apache Kafka as a [`Broker`].
 
 mod consumer;
+mod coordinator;
 mod error;
 mod ledger;
 mod member;
@@ -16,8 +17,9 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::RDKafkaErrorCode as Code;
-use segue_core::{Broker, Consumer, Member, Partition, Producer, Result, TopicShape};
+use segue_core::{Broker, Consumer, Error, Member, Partition, Producer, Result, TopicShape};
 
+use crate::coordinator::GROUPS;
 use crate::session::{Session, TIMEOUT};
 use crate::url::Settings;
 
@@ -33,6 +35,16 @@ impl Kafka {
         // By default OpenSSL frees its state at exit, which crashes the clients' threads.
         openssl_sys::init();
         Ok(Self { settings: Arc::new(Settings::parse(url)?), session: Arc::default() })
+    }
+
+    async fn require_groups(&self) -> Result<()> {
+        let Some(cause) = GROUPS.obstacle(self).await? else { return Ok(()) };
+        let message =
+            format!("kafka://{} cannot run consumer groups: {cause}", self.settings.servers);
+        Err(Error::failed(message).hint(format!(
+            "start more brokers, or lower {} in their settings and restart them",
+            GROUPS.setting
+        )))
     }
 }
 
@@ -91,16 +103,21 @@ impl Broker for Kafka {
     }
 
     async fn join(&self, group: &str, topic: &str) -> Result<Box<dyn Member>> {
+        self.require_groups().await?;
         Ok(Box::new(member::GroupMember::join(self, group, topic)?))
     }
 
     async fn members(&self, group: &str) -> Result<usize> {
         let name = group.to_owned();
-        self.ask(&format!("describe the consumer group {group}"), move |probe| {
+        let doing = format!("describe the consumer group {group}");
+        let count = self.ask(&doing, move |probe| {
             let list = probe.fetch_group_list(Some(&name), TIMEOUT)?;
             Ok(list.groups().iter().map(|group| group.members().len()).sum())
-        })
-        .await
+        });
+        match count.await? {
+            0 => self.require_groups().await.map(|()| 0),
+            count => Ok(count),
+        }
     }
 
     async fn delete_group(&self, group: &str) -> Result<()> {

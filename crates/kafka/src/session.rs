@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rdkafka::ClientContext;
-use rdkafka::admin::{AdminClient, AdminOptions};
+use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
@@ -124,6 +124,19 @@ impl Kafka {
             call(&session.admin, &options.operation_timeout(Some(TIMEOUT / 2)))
         };
         answer.await.map_err(|error| self.failure(doing, code(&error), ""))
+    }
+
+    /// `None` if this account may not see it.
+    pub(crate) async fn number_setting(
+        &self,
+        doing: &str,
+        of: &ResourceSpecifier<'_>,
+        name: &str,
+    ) -> Result<Option<usize>> {
+        let described =
+            self.administer(doing, |admin, options| admin.describe_configs([of], options));
+        let settings = described.await?.pop().and_then(Result::ok);
+        Ok(settings.and_then(|it| it.get(name)?.value.as_ref()?.parse().ok()))
     }
 }
 

@@ -119,10 +119,7 @@ pub async fn size_limit(kafka: &Kafka, topic: &str) -> Result<usize> {
     }
     let (doing, resource) =
         (format!("read the settings of {topic}"), ResourceSpecifier::Topic(topic));
-    let described =
-        kafka.administer(&doing, |admin, options| admin.describe_configs([&resource], options));
-    let settings = described.await?.pop().and_then(Result::ok);
-    let limit = settings.and_then(|it| it.get("max.message.bytes")?.value.as_ref()?.parse().ok());
+    let limit = kafka.number_setting(&doing, &resource, "max.message.bytes").await?;
     Ok(limit.unwrap_or(DEFAULT_MAX_MESSAGE_BYTES))
 }
 

@@ -3,20 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rdkafka::admin::ResourceSpecifier;
-use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::Producer;
 use segue_core::{Broker, Error, Result};
 use tokio::sync::oneshot;
 
 use crate::Kafka;
+use crate::coordinator::TRANSACTIONS;
 use crate::error::code;
 use crate::producer::Client;
 use crate::session::TIMEOUT;
-
-const STATE_TOPIC: &str = "__transaction_state";
-const STATE_REPLICAS: &str = "transaction.state.log.replication.factor";
 
 /// False if the URL says so, or the cluster has too few brokers to keep their state.
 pub async fn are_in_use(kafka: &Kafka) -> Result<bool> {
@@ -27,27 +23,14 @@ pub async fn are_in_use(kafka: &Kafka) -> Result<bool> {
         }
         None => {}
     }
-    let described = kafka.ask("list the brokers", |probe| {
-        let metadata = probe.fetch_metadata(None, TIMEOUT)?;
-        let has_state = metadata.topics().iter().any(|topic| topic.name() == STATE_TOPIC);
-        Ok((has_state, Vec::from_iter(metadata.brokers().iter().map(|it| it.id()))))
-    });
-    let (has_state, brokers) = described.await?;
-    let Some(id) = brokers.first().filter(|_| !has_state) else { return Ok(true) };
-    let broker = ResourceSpecifier::Broker(*id);
-    let described = kafka.administer("read a broker's settings", |admin, options| {
-        admin.describe_configs([&broker], options)
-    });
-    let settings = described.await?.pop().and_then(Result::ok);
-    let replicas = settings.and_then(|it| it.get(STATE_REPLICAS)?.value.as_ref()?.parse().ok());
-    let has_enough = replicas.is_none_or(|replicas: usize| replicas <= brokers.len());
-    if !has_enough {
-        tracing::warn!(
-            "Kafka has fewer brokers than {STATE_REPLICAS}, so Segue goes without transactions: \
-             run only one worker"
-        );
-    }
-    Ok(has_enough)
+    let Some(cause) = TRANSACTIONS.obstacle(kafka).await? else { return Ok(true) };
+    tracing::warn!(
+        "sending without transactions, which the cluster cannot run: {cause}. So it will not \
+         refuse a stalled worker's last batch once another worker has taken over\n  \
+         fix: run only one worker, or lower {} in the brokers' settings",
+        TRANSACTIONS.setting
+    );
+    Ok(false)
 }
 
 pub struct Transactions {
@@ -60,7 +43,8 @@ impl Transactions {
     pub async fn start(kafka: &Kafka, client: Arc<Client>) -> Result<Self> {
         let this = Self { kafka: kafka.clone(), client, is_open: false };
         let started = this.call(|client| client.init_transactions(TIMEOUT)).await;
-        started.map_err(|error| this.failure("start transactions", &error))?;
+        let doing = "start transactions (transactions=false in the URL does without them)";
+        started.map_err(|error| this.failure(doing, &error))?;
         Ok(this)
     }
 

@@ -27,7 +27,12 @@ const LEAVE_PATIENCE: Duration = Duration::from_secs(5);
 impl Via {
     /// What keeps a new workflow from using the topic.
     pub async fn check(&self) -> Option<Finding> {
-        let Error { message, hint, .. } = self.exists_unused().await.err()?;
+        let usable = async {
+            self.exists_unused().await?;
+            // It fails on a cluster where appliers could form no group.
+            self.broker.members(&self.topic).await
+        };
+        let Error { message, hint, .. } = usable.await.err()?;
         let remedy = hint.unwrap_or_else(|| "check the broker, and the URL of --via".to_owned());
         Some(Finding::new(Severity::Blocker, "via", message, remedy))
     }
@@ -59,7 +64,8 @@ impl Via {
         store(target, Topic { ended: true, ..topic }).await?;
         let delete = async {
             let began = Instant::now();
-            while self.broker.members(&self.topic).await? > 0 && began.elapsed() < LEAVE_PATIENCE {
+            let has_members = async || self.broker.members(&self.topic).await.is_ok_and(|n| n > 0);
+            while has_members().await && began.elapsed() < LEAVE_PATIENCE {
                 pace(began).await;
             }
             if topic.created {

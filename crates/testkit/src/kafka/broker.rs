@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use tempfile::TempDir;
 
-use super::settings::{PASSWORD, USER, java, properties};
+use super::settings::{PASSWORD, SINGLE_REPLICA, USER, java, properties};
 use crate::daemon::Daemon;
 use crate::process::run;
 use crate::scratch::{read_log, temp_folder};
@@ -32,21 +32,26 @@ struct Shared {
 impl Broker {
     /// A broker of the test's own, which it may kill and restart. Starting takes seconds.
     pub fn private() -> Self {
-        Self::create(None)
+        Self::create(None, SINGLE_REPLICA)
+    }
+
+    /// A private one that wants three replicas of its internal topics, as Kafka does by default.
+    pub fn short_of_replicas() -> Self {
+        Self::create(None, "")
     }
 
     /// The test process's common broker, which also listens for SASL over TLS.
     pub fn shared() -> Self {
         static BROKER: OnceLock<Broker> = OnceLock::new();
-        BROKER.get_or_init(|| Self::create(Some(Port::reserve()))).clone()
+        BROKER.get_or_init(|| Self::create(Some(Port::reserve()), SINGLE_REPLICA)).clone()
     }
 
-    fn create(secure: Option<Port>) -> Self {
+    fn create(secure: Option<Port>, settings: &str) -> Self {
         let (folder, plain, controller) = (temp_folder(), Port::reserve(), Port::reserve());
         let path = |name: &str| folder.path().join(name);
         let secure_port = secure.as_ref().map(|port| port.number);
         let text = properties(folder.path(), plain.number, controller.number, secure_port);
-        fs::write(path(PROPERTIES_FILE), text).expect("write the broker's settings");
+        fs::write(path(PROPERTIES_FILE), text + settings).expect("write the broker's settings");
         tls::write_certificates(folder.path());
         let pem = ["server.key", "server.crt"].map(|name| read_log(&path(name))).concat();
         fs::write(path("server.pem"), pem).expect("write the broker's key store");

@@ -26,10 +26,7 @@ controller.listener.names=CONTROLLER
 inter.broker.listener.name=PLAINTEXT
 listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL
 auto.create.topics.enable=false
-offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
-transaction.state.log.replication.factor=1
-transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=1
 group.initial.rebalance.delay.ms=0
 group.min.session.timeout.ms=500
@@ -42,6 +39,13 @@ background.threads=2
 broker.heartbeat.interval.ms=200
 broker.session.timeout.ms=2000
 controller.quorum.election.timeout.ms=50
+";
+
+/// Lets one broker run consumer groups and transactions.
+pub(super) const SINGLE_REPLICA: &str = "
+offsets.topic.replication.factor=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
 ";
 
 /// A Java virtual machine with the jars of one folder of `drivers` on its class path.

@@ -47,6 +47,25 @@ fn one_key_keeps_its_order_through_a_restart_of_the_broker_and_a_kill() {
 }
 
 #[test]
+fn a_lone_broker_that_wants_three_replicas_keeps_nobody_waiting() {
+    let (source, broker) = (counters(), Broker::short_of_replicas());
+    let publisher = Publisher::on(broker.clone(), source.url(), "public", "");
+    let mut worker = publisher.stream(&[]);
+    worker.wait_for_log("transaction.state.log.replication.factor asks for 3 brokers");
+    source.execute("UPDATE t SET n = 1");
+    publisher.wait_on(&mut worker);
+    assert_eq!(publisher.operations("t"), "ru");
+    publisher.run("abort", &["--yes"]).ok();
+
+    let target = Server::shared(NEWEST).database();
+    let buffered = Fixture::with_urls((), (), source.url(), target.url());
+    let refusal = buffered.start_move(&["--via", &broker.url("")], &[]).wait().exits(1);
+    refusal.says("cannot run consumer groups").says("lower offsets.topic.replication.factor");
+    assert_eq!(broker.topics(), [""; 0]);
+    assert_no_leftovers(&source);
+}
+
+#[test]
 fn a_stalled_twin_sends_nothing_more() {
     let (source, folder) = (counters(), temp_folder());
     let publisher = Publisher::new(source.url(), "public", "");
