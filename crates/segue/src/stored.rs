@@ -157,6 +157,12 @@ impl Stored {
         })
     }
 
+    /// An aborted workflow does not, since its name may be about to be used again.
+    pub async fn exists(&self) -> Result<bool> {
+        let aborted = matches!(self.get().await?, Some(Ending::Aborted));
+        Ok(!aborted && self.get::<Spec>().await?.is_some())
+    }
+
     pub async fn holder(&self) -> Result<Option<segue_control::Holder>> {
         self.store.holder(self.name.as_str()).await.map_err(control_error)
     }

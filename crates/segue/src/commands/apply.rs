@@ -1,7 +1,7 @@
 //! `--role apply`: take a share of the topic, and no lease.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use segue_core::{Error, Result, WorkflowName};
 use segue_engine::via::{self, Outcome};
@@ -13,11 +13,18 @@ use crate::output::{Exit, Output};
 use crate::stored::{Ending, Spec, Stored};
 
 const ENDING_INTERVAL: Duration = Duration::from_millis(500);
+const START_INTERVAL: Duration = Duration::from_millis(50);
+/// How much later than an applier its `move` may be started.
+const START_GRACE: Duration = Duration::from_secs(5);
 
 /// Also ends when the control store says so, since an abort may not have reached the target.
 pub async fn resume(stored: &Stored, output: &Output) -> Result<Exit> {
     let has_ended =
         async || matches!(stored.get().await, Ok(Some(Ending::Completed | Ending::Aborted)));
+    tokio::select! {
+        started = await_start(stored) => started?,
+        () = stop_signal() => return Ok(report(&stored.name, Outcome::Stopped, output)),
+    }
     let spec = stored.spec().await?;
     let ended = async {
         while !has_ended().await {
@@ -28,6 +35,17 @@ pub async fn resume(stored: &Stored, output: &Output) -> Result<Exit> {
         result = apply(&stored.name, &spec, output) => result,
         () = ended => Ok(report(&stored.name, Outcome::Ended, output)),
     }
+}
+
+/// `move` holds the lease while it checks, and stores the workflow only then.
+async fn await_start(stored: &Stored) -> Result<()> {
+    let began = Instant::now();
+    while !stored.exists().await?
+        && (began.elapsed() < START_GRACE || stored.holder().await?.is_some())
+    {
+        tokio::time::sleep(START_INTERVAL).await;
+    }
+    Ok(())
 }
 
 pub async fn apply(name: &WorkflowName, spec: &Spec, output: &Output) -> Result<Exit> {

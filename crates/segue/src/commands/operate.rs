@@ -11,20 +11,15 @@ use crate::connect;
 use crate::host::one_way;
 use crate::output::{Exit, Output, plan, verification};
 use crate::request::{Request, send};
-use crate::stored::{Ending, Spec, Stored};
+use crate::stored::{Ending, Stored};
 use crate::traffic::hooks;
 use crate::work::Work;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub async fn wait(stored: &Stored, timeout: Duration, output: &Output) -> Result<Exit> {
-    // The name of an aborted workflow may be about to be used again.
-    let exists = async || {
-        let aborted = matches!(stored.get().await?, Some(Ending::Aborted));
-        Result::<_>::Ok(!aborted && stored.get::<Spec>().await?.is_some())
-    };
     let caught_up = async {
-        while !exists().await? {
+        while !stored.exists().await? {
             tokio::time::sleep(POLL_INTERVAL).await;
         }
         match send::<()>(stored, output, Request::Wait).await {
@@ -34,7 +29,7 @@ pub async fn wait(stored: &Stored, timeout: Duration, output: &Output) -> Result
     };
     let (name, limit) = (&stored.name, if timeout.is_zero() { Duration::MAX } else { timeout });
     let Ok(result) = tokio::time::timeout(limit, caught_up).await else {
-        let state = if exists().await? { "has not caught up" } else { "has not started" };
+        let state = if stored.exists().await? { "has not caught up" } else { "has not started" };
         let error = Error::failed(format!(
             "workflow {name} {state} after {}",
             humantime::format_duration(timeout)

@@ -13,8 +13,9 @@ fn three_appliers_carry_a_live_move_through_kills_a_switch_and_its_reversal() {
     let (elsewhere, urls) = (segue(), ["--from", &fixture.from, "--to", &fixture.to]);
     let arguments = [&["move", &fixture.name, "--role=apply"][..], &urls, &buffer.options()];
     let mut first = elsewhere.spawn(&arguments.concat(), &[]);
+    let mut second = fixture.start_applier(&[]);
     let mut worker = fixture.stream(&buffer.options());
-    let (mut second, mut doomed) = (fixture.start_applier(&[]), fixture.start_applier(&[]));
+    let mut doomed = fixture.start_applier(&[]);
     buffer.wait_for_appliers(3);
     doomed.wait_for_log("applying partitions");
     writers.wait_for_more(30);
