@@ -1,6 +1,6 @@
 //! What would keep a source from being published.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use segue_core::findings::{blocker, from_error, warning};
 use segue_core::{Error, Finding, Job, Plan, Result, Table, TableMapping};
@@ -48,10 +48,21 @@ pub async fn plan(feed: &Publish) -> Result<Plan> {
     let (source, mut plan) = (source?, Plan::default());
     let matters = |it: &Finding| !OF_MOVES.contains(&it.id.split(':').next().unwrap_or_default());
     plan.findings.extend(source.findings.into_iter().filter(matters));
+    let present = BTreeSet::from_iter(topics.clone().unwrap_or_default());
     plan.findings.extend(topics.err().map(|error| from_error("connect:target", error, "fix that")));
     if source.usable {
         plan.tables = feed.source.tables().await?;
         plan.findings.extend(of_tables(feed, &plan.tables));
+        for table in plan.tables.iter().filter(|it| it.is_keyed() && feed.job == Job::Move) {
+            let (name, topic) = (&table.name, feed.origin.topic(&table.name));
+            if present.contains(&topic) && feed.has_messages(table).await? {
+                plan.findings.push(warning(
+                    format!("used-topic:{name}"),
+                    format!("{topic} has messages, of which those for rows that {name} no longer has stay in force"),
+                    "delete the topic first, or void them later with segue verify --repair",
+                ));
+            }
+        }
         let mapping = |table: &Table| TableMapping {
             from: table.name.to_string(),
             to: feed.origin.topic(&table.name),

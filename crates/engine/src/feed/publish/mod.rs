@@ -98,10 +98,23 @@ impl Publish {
         writer.create_topics(&Vec::from_iter(envelopes.iter().map(|it| &**it.topic()))).await?;
         let (snapshot, stamp) = (self.source.snapshot().await?, Stamp::of_snapshot(Position(0)));
         for envelope in &envelopes {
+            if self.would_double(envelope.table()).await? {
+                writer.truncate(envelope, &stamp).await?;
+            }
             let mut rows = snapshot.packed_rows(envelope.table(), &Part::Whole).await?;
             writer.write_rows(envelope, &mut *rows, &stamp, &self.activity).await?;
         }
         writer.commit().await
+    }
+
+    async fn has_messages(&self, table: &Table) -> Result<bool> {
+        let held = self.broker.offsets(&self.origin.topic(&table.name)).await?;
+        Ok(held.iter().flatten().any(|held| !held.is_empty()))
+    }
+
+    /// Whether consumers would add the table's rows to those that an earlier workflow sent.
+    async fn would_double(&self, table: &Table) -> Result<bool> {
+        Ok(!table.is_keyed() && self.has_messages(table).await?)
     }
 
     /// Waits until a session runs, and gives `work` up if that ends.

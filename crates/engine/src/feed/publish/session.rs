@@ -121,7 +121,7 @@ async fn attach(
     for table in listed {
         let has_topic = topics.contains(&feed.origin.topic(&table.name));
         let (step, rows_sent) = match stored.remove(&table.name).filter(|_| has_topic) {
-            None => (Step::Muted { has_messages: false }, 0),
+            None => (Step::Muted { has_messages: feed.would_double(table).await? }, 0),
             Some(old) if needs_copy(&old.record, table) || unpublished.contains(&table.name) => {
                 (old.step.muted(), 0)
             }

@@ -1,8 +1,8 @@
 //! Finds the table for a topic, or creates it from a message's schema.
 
 use segue_core::design::{ColumnDesign, Index, IndexPart, TableDesign, shortened};
-use segue_core::{Engine, Error, Kind, Phase, Result, Step, Table, TableName};
-use segue_envelope::read::{Change, Form, Format, Record};
+use segue_core::{Engine, Error, Finding, Job, Kind, Phase, Result, Step, Table, TableName};
+use segue_envelope::read::{Change, Form, Format, Operation, Record};
 use segue_mapping::{Mapping, SpecFile};
 
 use super::Subscribe;
@@ -43,6 +43,7 @@ impl Subscribe {
     pub(super) async fn layout(
         &self,
         side: &Side,
+        topic: &Followed,
         name: &TableName,
         change: &Change<'_>,
     ) -> Result<Option<Layout>> {
@@ -55,7 +56,8 @@ impl Subscribe {
                 self.listed(name).await?.ok_or_else(unlisted)?
             }
         };
-        let findings = self.target.check_writing(std::slice::from_ref(&listed)).await?;
+        let mut findings = self.target.check_writing(std::slice::from_ref(&listed)).await?;
+        findings.extend(self.doubling(topic, &listed, change).await?);
         setup::refusal(&findings, &self.accepted).map_or(Ok(()), Err)?;
         if let Some(row) = row_of(change) {
             self.require_columns(&listed, row, change).await?;
@@ -66,6 +68,28 @@ impl Subscribe {
             false => Default::default(),
         };
         Layout::new(&*self.target, &listed, design.table(name), change).map(Some)
+    }
+
+    /// Without a key, nothing tells the rows that an earlier workflow has applied. Only a stream
+    /// that starts with no snapshot is meant to find rows there.
+    async fn doubling(
+        &self,
+        topic: &Followed,
+        table: &Table,
+        change: &Change<'_>,
+    ) -> Result<Option<Finding>> {
+        let is_first = topic.keyless_partition.is_none() && row_of(change).is_some();
+        let fills_table = self.job == Job::Copy || change.operation == Operation::Read;
+        if !(is_first && fills_table && !table.is_keyed() && self.target.has_rows(table).await?) {
+            return Ok(None);
+        }
+        let name = &table.name;
+        Ok(Some(Finding::choice(
+            format!("rows:{name}"),
+            format!("{name} has rows and no key, so the messages may double them"),
+            format!("empty {name}"),
+            "apply the messages to those rows, which a snapshot of Debezium's replaces",
+        )))
     }
 
     async fn listed(&self, name: &TableName) -> Result<Option<Table>> {

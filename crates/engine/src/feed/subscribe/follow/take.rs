@@ -85,7 +85,8 @@ impl Follower<'_> {
 
     /// Gives a topic the layout for `change`.
     async fn prepare(&mut self, name: &str, change: &Change<'_>) -> Result<()> {
-        let table = self.feed.table_name(&self.topics[name].followed, change).await?;
+        let followed = &self.topics[name].followed;
+        let table = self.feed.table_name(followed, change).await?;
         let fills_it = |it: &&Topic| it.followed.table == table && it.followed.topic != name;
         let layout = match (&table, self.topics.values().find(fills_it)) {
             (Some(table), Some(other)) => {
@@ -93,7 +94,7 @@ impl Follower<'_> {
                 return Err(Error::failed(cause)
                     .hint("give each of them a workflow, with ?table=NAME in the source's URL"));
             }
-            (Some(table), None) => self.feed.layout(&self.target, table, change).await?,
+            (Some(table), None) => self.feed.layout(&self.target, followed, table, change).await?,
             (None, _) => None,
         };
         let topic = self.topics.get_mut(name).expect("only they are read");

@@ -94,6 +94,34 @@ fn topics_carry_a_table_to_another_database() {
 }
 
 #[test]
+fn rows_without_a_key_are_not_doubled_by_a_later_workflow() {
+    let (source, target) = (Server::shared(NEWEST).database(), Server::shared(NEWEST).database());
+    source.execute(
+        "CREATE TABLE bag (n int); INSERT INTO bag VALUES (1), (1), (2);
+         CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)",
+    );
+    let publisher = Publisher::new(source.url(), "public", "partitions=2");
+    let from = publisher.broker.url(&publisher.prefix);
+    let subscriber = Fixture::with_urls((), (), from, target.url());
+    let assert_once = || {
+        publisher.assert_holds(&source, "bag", &["n"]);
+        subscriber.once("copy", &[]).ok();
+        assert_eq!(target.lines("SELECT n FROM bag ORDER BY n"), ["1", "1", "2"]);
+    };
+    publisher.once("copy", &[]).ok();
+    assert_once();
+    subscriber.once("copy", &[]).exits(1).says("public.bag has rows and no key");
+    target.execute("DELETE FROM bag");
+    publisher.once("copy", &[]).ok();
+    assert_once();
+    target.execute("DELETE FROM bag");
+    let mut worker = publisher.stream(&[]);
+    worker.wait_for_log(&format!("{} has messages", publisher.topic("t")));
+    assert_once();
+    publisher.run("abort", &["--yes"]).ok();
+}
+
+#[test]
 fn documents_are_strings_of_extended_json() {
     let source = mongo::Server::shared(mongo::NEWEST).database();
     let id = ObjectId::from_bytes([171; 12]);
