@@ -183,11 +183,11 @@ impl Host {
         match request {
             Request::Complete(options) => {
                 stored.put(&Ending::Completing(options)).await?;
-                json(feeder.end(true, stored.put(&Ending::Completed)).await.map(drop)?)
+                json(feeder.complete(options.source_gone, stored.put(&Ending::Completed)).await?)
             }
             Request::Abort { keep_data } => {
                 stored.put(&Ending::Aborting { keep_data }).await?;
-                json(feeder.end(keep_data, stored.put(&Ending::Aborted)).await?)
+                json(feeder.abort(keep_data, stored.put(&Ending::Aborted)).await?)
             }
             Request::Recover | Request::Switch(_) => Err(one_way(stored, "move traffic")),
             Request::Wait => json(feeder.wait().await?),

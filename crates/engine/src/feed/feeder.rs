@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use segue_core::{Error, Result};
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, MutexGuard, watch};
 
 use super::Feed;
 use crate::retry::{self, Backoff};
@@ -99,14 +99,37 @@ impl Feeder {
     }
 
     /// `ended` is awaited before `run` returns.
-    pub async fn end(
+    pub async fn complete(
+        &self,
+        source_gone: bool,
+        ended: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        let _running = self.stop().await;
+        if !source_gone {
+            retry::patiently(|| self.feed.free_source()).await?;
+        }
+        retry::patiently(|| self.feed.end(true)).await?;
+        ended.await
+    }
+
+    /// Like [`Self::complete`], but a target that is gone does not keep the workflow from ending.
+    pub async fn abort(
         &self,
         keep_data: bool,
         ended: impl Future<Output = Result<()>>,
     ) -> Result<Aborted> {
+        let _running = self.stop().await;
+        retry::patiently(|| self.feed.free_source()).await?;
+        let mut aborted = Aborted::default();
+        match self.feed.created().await {
+            Err(error) if error.is_transient() => aborted.target_error = Some(error),
+            _ => aborted.kept = retry::patiently(|| self.feed.end(keep_data)).await?,
+        }
+        ended.await.map(|()| aborted)
+    }
+
+    async fn stop(&self) -> MutexGuard<'_, ()> {
         let stop = async { self.is_ending.send_replace(true) };
-        let (_running, _) = tokio::join!(biased; self.running.lock(), stop);
-        let kept = retry::patiently(|| self.feed.end(keep_data)).await?;
-        ended.await.map(|()| Aborted { kept, target_error: None })
+        tokio::join!(biased; self.running.lock(), stop).0
     }
 }

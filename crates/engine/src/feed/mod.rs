@@ -46,10 +46,15 @@ pub trait Feed: Send + Sync {
     /// Only reads.
     async fn status(&self) -> Status;
 
-    /// The tables or topics that this workflow created.
+    /// The tables or topics that this workflow created. Asks only the target.
     async fn created(&self) -> Result<Vec<String>>;
 
-    /// Frees the source and removes the progress, and what was `created` too unless `keep_data`.
+    /// Removes what it keeps on the source, without asking the target. Can be repeated.
+    async fn free_source(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Removes the progress, and what was `created` too unless `keep_data`.
     /// Can be repeated. Returns what had to stay, each with the reason.
     async fn end(&self, keep_data: bool) -> Result<Vec<String>>;
 }

@@ -46,10 +46,10 @@ async fn copy_feed(feed: Arc<dyn Feed>, spec: &Spec, output: &Output) -> Result<
             refusal(&findings, &spec.accepted).map_or(Ok(()), Err)?;
         }
         feeder.run().await?;
-        feeder.end(true, async { Ok(()) }).await
+        feeder.complete(false, async { Ok(()) }).await
     };
     tokio::select! {
-        ended = copy => drop(ended?),
+        ended = copy => ended?,
         never = output.follow(feed.activity(), false) => match never {},
         () = stop_signal() => return Err(Error::failed("interrupted").hint("the same command goes on")),
     }

@@ -221,21 +221,24 @@ impl Feed for Publish {
         Ok(Progress::read(&*self.broker, &self.name).await?.created())
     }
 
-    async fn end(&self, keep_data: bool) -> Result<Vec<String>> {
-        if self.job == Job::Copy {
-            return Ok(Vec::new());
-        }
-        // The source comes first, so that its log is released even if Kafka is gone.
+    async fn free_source(&self) -> Result<()> {
         let has_fence = async || match self.source.fence() {
             Some(fence) => fence.read().await.map(|record| record.is_some()),
             None => Ok(false),
         };
-        if self.source.exists().await? && !has_fence().await? {
+        if self.job == Job::Move && self.source.exists().await? && !has_fence().await? {
             capture(&*self.source)?.release().await?;
             if !self.source.is_read_only().await? {
                 self.source.remove_state().await?;
             }
         }
-        topic_writer::remove(&*self.broker, &self.name, keep_data).await.map(|()| Vec::new())
+        Ok(())
+    }
+
+    async fn end(&self, keep_data: bool) -> Result<Vec<String>> {
+        if self.job == Job::Move {
+            topic_writer::remove(&*self.broker, &self.name, keep_data).await?;
+        }
+        Ok(Vec::new())
     }
 }

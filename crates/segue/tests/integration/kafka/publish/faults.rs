@@ -63,6 +63,12 @@ fn a_lone_broker_that_wants_three_replicas_keeps_nobody_waiting() {
     refusal.says("cannot run consumer groups").says("lower offsets.topic.replication.factor");
     assert_eq!(broker.topics(), [""; 0]);
     assert_no_leftovers(&source);
+
+    let mut worker = publisher.stream(&[]);
+    broker.kill();
+    publisher.run("abort", &["--yes"]).ok().says("the source is free, but the target was not");
+    worker.wait().ok().says("was aborted");
+    assert_no_leftovers(&source);
 }
 
 #[test]
