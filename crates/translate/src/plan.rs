@@ -48,7 +48,15 @@ async fn examine(
     }
     // Neither is cancelled, so that a scratch database is always dropped.
     let (from, to) = tokio::join!(source.examine(job), target.examine(job));
-    let (from, to) = (from?, to?);
+    let (mut from, mut to) = (from?, to?);
+    for (side, examined) in [(source, &mut from), (target, &mut to)] {
+        if examined.usable
+            && let Some(finding) = side.check_definitions().await?
+        {
+            examined.findings.push(finding);
+            examined.usable = false;
+        }
+    }
     let findings = [from.findings, to.findings].concat();
     let plan = Plan { findings, creates_target: to.usable && !to.exists, ..Plan::default() };
     Ok((plan, [from.usable, to.usable]))

@@ -13,6 +13,11 @@ pub trait Designer: Database {
     /// Runs the checks that need no other side.
     async fn examine(&self, job: Job) -> Result<Examination>;
 
+    /// Finds what keeps a usable server from listing its definitions, which a feed never asks for.
+    async fn check_definitions(&self) -> Result<Option<Finding>> {
+        Ok(None)
+    }
+
     /// The selected definitions.
     async fn design(&self) -> Result<Design>;
 

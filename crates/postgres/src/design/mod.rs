@@ -38,6 +38,10 @@ impl Designer for Postgres {
         one_side::examine(self, job).await
     }
 
+    async fn check_definitions(&self) -> Result<Option<Finding>> {
+        one_side::dumping(self).await
+    }
+
     async fn design(&self) -> Result<Design> {
         let mut design = read::tables(self, &mut self.session().await?).await?;
         others::add(self, &mut design).await?;

@@ -22,9 +22,6 @@ pub async fn examine(db: &Postgres, job: Job) -> Result<Examination> {
     if let Some(finding) = connection::standby(db, &server, job) {
         return unusable(finding);
     }
-    if let Err(error) = Program::for_server(server.version).await {
-        return unusable(from_error(format!("pg-dump:{}", db.role), error, "fix that"));
-    }
     let mut findings = Vec::from_iter(connection::pooler(db, &server));
     if server.has_database {
         findings.extend(checks::of_server(db, &server, job).await?);
@@ -45,6 +42,15 @@ pub async fn examine(db: &Postgres, job: Job) -> Result<Examination> {
         findings.extend(found?);
     }
     Ok(Examination { findings, usable: true, exists: server.has_database })
+}
+
+pub async fn dumping(db: &Postgres) -> Result<Option<Finding>> {
+    let server = match Server::reach(db).await? {
+        Ok(server) => server,
+        Err(finding) => return Ok(Some(finding)),
+    };
+    let error = Program::for_server(server.version).await.err();
+    Ok(error.map(|error| from_error(format!("pg-dump:{}", db.role), error, "fix that")))
 }
 
 fn lacks_characters(db: &Postgres, locale: &Locale) -> Option<Finding> {

@@ -1,7 +1,7 @@
 //! Whether tables can be followed by a field.
 
 use segue_core::findings::{blocker, warning};
-use segue_core::{Finding, Reader, Result, Table, shell_word};
+use segue_core::{Finding, Reader, Result, Severity, Table, shell_word};
 
 pub async fn findings(reader: &dyn Reader, tables: &[Table], field: &str) -> Result<Vec<Finding>> {
     let mut findings = vec![warning(
@@ -10,7 +10,23 @@ pub async fn findings(reader: &dyn Reader, tables: &[Table], field: &str) -> Res
         "mark rows as deleted in a column, or follow the source's log by leaving out --cursor",
     )];
     for table in tables {
-        findings.extend(of_table(reader, table, field).await?);
+        let found = of_table(reader, table, field).await?;
+        let is_readable = found.as_ref().is_none_or(|it| it.severity == Severity::Warning);
+        findings.extend(found);
+        // A document store takes any name for a field.
+        if is_readable
+            && table.estimated_rows > 0
+            && reader.cursor(table, field)?.step(None, Some(1)).await?.is_none()
+        {
+            findings.push(warning(
+                format!("cursor-unset:{}", table.name),
+                format!(
+                    "no row of {} has a value in {field}, so each run reads them all",
+                    table.name
+                ),
+                "check the field's spelling",
+            ));
+        }
     }
     Ok(findings)
 }

@@ -33,8 +33,13 @@ fn documents_are_followed_whatever_the_type_of_their_field() {
     source.command(doc! { "createIndexes": "events", "indexes": [index] });
     let fixture = between(source.as_new_user(&["read"]), Server::shared(NEWEST).database());
 
+    let misspelled = fixture.once("check", &["--cursor", "meta.sen"]);
+    misspelled.says("no row of events has a value in meta.sen");
     let output = run_once(&fixture, "meta.seen");
-    assert!(!output.stderr.contains("has no index"), "{output}");
+    assert!(
+        !output.stderr.contains("has no index") && !output.stderr.contains("no row"),
+        "{output}"
+    );
     assert_same(&source, &fixture.target);
     insert(0..12);
     run_once(&fixture, "meta.seen");
