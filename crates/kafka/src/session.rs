@@ -18,6 +18,7 @@ use crate::error::{code, is_refusal};
 pub const TIMEOUT: Duration = Duration::from_secs(15);
 /// A host's next address may yet answer when the first has refused.
 const DOWN_GRACE: Duration = Duration::from_secs(2);
+const ELECTION: Duration = Duration::from_secs(10);
 const COMPLAINT_INTERVAL: Duration = Duration::from_millis(20);
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -93,12 +94,12 @@ impl Kafka {
     pub(crate) async fn ask<T: Send + 'static>(
         &self,
         doing: &str,
-        call: impl FnOnce(&Probe) -> KafkaResult<T> + Send + 'static,
+        call: impl Fn(&Probe) -> KafkaResult<T> + Send + 'static,
     ) -> Result<T> {
         let session = self.session()?;
         let (reply, answer) = oneshot::channel();
         let caller = session.clone();
-        std::thread::spawn(move || reply.send(call(&caller.probe)).is_ok());
+        std::thread::spawn(move || reply.send(outlast_elections(|| call(&caller.probe))).is_ok());
         let (code, reason) = tokio::select! {
             biased;
             answer = answer => match answer.unwrap_or(Err(KafkaError::Canceled)) {
@@ -137,6 +138,22 @@ impl Kafka {
             self.administer(doing, |admin, options| admin.describe_configs([of], options));
         let settings = described.await?.pop().and_then(Result::ok);
         Ok(settings.and_then(|it| it.get(name)?.value.as_ref()?.parse().ok()))
+    }
+}
+
+/// A partition that is new, or whose leader is changing, cannot answer for a moment.
+fn outlast_elections<T>(call: impl Fn() -> KafkaResult<T>) -> KafkaResult<T> {
+    let began = Instant::now();
+    loop {
+        let answer = call();
+        let lacks_leader = matches!(
+            answer.as_ref().map_err(code),
+            Err(Code::NotLeaderForPartition | Code::LeaderNotAvailable | Code::OffsetNotAvailable)
+        );
+        if !lacks_leader || began.elapsed() > ELECTION {
+            return answer;
+        }
+        std::thread::sleep(COMPLAINT_INTERVAL);
     }
 }
 

@@ -58,7 +58,8 @@ fn assert_arrives(engine: Engine, tables: &str) {
     let (source, feed) = (&*database(engine), Subscriber::new(engine));
     source.execute(tables);
     let publisher = Fixture::with_urls((), (), source.url(), format!("{}?partitions=3", feed.from));
-    let mut publishing = publisher.stream(&[]);
+    let mut publishing = publisher.start_move(&[], &[("SEGUE_PG_DUMP", "/not/needed")]);
+    publisher.wait_on(&mut publishing);
     let mut worker = feed.stream(&[]);
     assert_equal_tables(source, &*feed.target);
 
