@@ -14,6 +14,11 @@ pub fn test(servers: &Path, arguments: &[String]) -> Result<ExitCode> {
         // With xtask in the build, rattler would be compiled again under other features.
         command.args(["--workspace", "--exclude", "xtask"]);
     }
+    // Tests spend much of their time waiting for servers, so one for each core leaves cores idle.
+    if env::var_os("RUST_TEST_THREADS").is_none() {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        command.env("RUST_TEST_THREADS", (cores + 1).to_string());
+    }
     // Tests run in their crate's folder, where a relative path would mean something else.
     if let Some(samples) = env::var_os("SEGUE_SAMPLES").filter(|samples| !samples.is_empty()) {
         command.env("SEGUE_SAMPLES", path::absolute(samples)?);
